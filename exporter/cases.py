@@ -1,0 +1,105 @@
+"""Exported programs with their inputs and goldens, kept on disk. Reading them needs only NumPy."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from webpte.errors import Error
+from webpte.exporter.fingerprint import fingerprint
+from webpte.exporter.program import Program
+from webpte.files import StrPath
+
+# Part of every key. Raise it when the layout of a case changes, or what the exporter writes for the same model.
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call of a method. Values are arrays or Python scalars, and expected floats are float64."""
+
+    inputs: list[Any]
+    expected: list[Any]
+    dtypes: list[str | None]  # torch's name for the dtype of each output, or None where it is no tensor
+    method: str = "forward"
+
+
+@dataclass(frozen=True)
+class StoredCase:
+    pte: Path
+    data: list[Path]
+    runs: list[Run]  # in order: a run may depend on state that those before it left
+
+
+class CaseStore:
+    """A folder with one subfolder for each case, named by a hash of the code and the values that built it."""
+
+    def __init__(self, root: StrPath) -> None:
+        self.root = Path(root)
+        self._executorch = next((found.version for found in distributions(name="executorch")), None)
+
+    def get(self, name: str, build: Callable[..., tuple[Program, Sequence[Run]]], *args: Any) -> StoredCase:
+        """The result of `build(*args)`, which is called only if the store lacks it."""
+        stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:80]}.{fingerprint([VERSION, name, build, args])[:20]}"
+        # Where ExecuTorch isn't installed, the export of any version will do.
+        folder = max(self.root.glob(f"{stem}.et{self._executorch or '*'}"), default=None)
+        if folder is None:
+            if self._executorch is None:
+                raise Error(f"{self.root} lacks the case {stem}, and executorch is not there to export it.", "export")
+            folder = self.root / f"{stem}.et{self._executorch}"
+            write_case(folder, *build(*args))
+        return read_case(folder)
+
+
+def write_case(folder: Path, program: Program, runs: Sequence[Run]) -> None:
+    """The folder appears whole or not at all. Of two writers, the first to finish wins."""
+    arrays: dict[str, Any] = {}
+
+    def pack(value: Any) -> dict[str, Any]:
+        if not isinstance(value, np.ndarray):
+            return {"value": value}
+        key = str(len(arrays))
+        arrays[key] = value
+        return {"array": key}
+
+    described = [
+        vars(run) | {"inputs": [*map(pack, run.inputs)], "expected": [*map(pack, run.expected)]} for run in runs
+    ]
+    manifest = {"version": VERSION, "data": list(program.data), "runs": described}
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+        partial = Path(scratch, "case")
+        program.save(partial / "model.pte")
+        np.savez(partial / "tensors.npz", **arrays)
+        (partial / "case.json").write_text(json.dumps(manifest))
+        try:
+            partial.rename(folder)
+        except OSError:
+            if not folder.is_dir():
+                raise
+
+
+def read_case(folder: Path) -> StoredCase:
+    try:
+        manifest = json.loads((folder / "case.json").read_text())
+        if manifest["version"] != VERSION:
+            raise ValueError(f"it has version {manifest['version']}, and this webpte reads version {VERSION}")
+        with np.load(folder / "tensors.npz", allow_pickle=False) as arrays:
+
+            def unpack(values: list[dict[str, Any]]) -> list[Any]:
+                return [arrays[value["array"]] if "array" in value else value["value"] for value in values]
+
+            runs = [
+                Run(unpack(run["inputs"]), unpack(run["expected"]), run["dtypes"], run["method"])
+                for run in manifest["runs"]
+            ]
+        return StoredCase(folder / "model.pte", [folder / name for name in manifest["data"]], runs)
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise Error(f"Cannot read the case {folder}: {error}. Delete it to export it again.", "bad-file") from error

@@ -1,0 +1,62 @@
+"""The table of ways from an ExportedProgram to the bytes of a .pte file."""
+
+from collections.abc import Callable
+from typing import Any
+
+from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from torch.export import ExportedProgram
+
+from webpte.errors import Error
+from webpte.exporter import vulkan
+from webpte.exporter.program import Program
+from webpte.exporter.trace import explained
+
+
+def serialize(manager: Any) -> Program:
+    """The files of an ExecutorchProgramManager, the result of `to_executorch()`."""
+    return Program(manager.buffer, {f"{name}.ptd": bytes(data) for name, data in manager._tensor_data.items()})
+
+
+def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Program:
+    # The dtype check of the edge dialect describes ExecuTorch's CPU kernels, not this runtime.
+    config = EdgeCompileConfig(_check_ir_validity=False)
+    edge = to_edge_transform_and_lower(program, partitioner=partitioners, compile_config=config)
+    # ExecuTorch discards the first value of a mutable buffer unless told otherwise. Zeros need no saving.
+    exported = edge.exported_program()
+    signature = exported.graph_signature
+    tensors = exported.state_dict | exported.constants
+    mutated = set(signature.buffers_to_mutate.values())
+    names = [name for name, key in signature.inputs_to_buffers.items() if key in mutated and tensors[key].any()]
+    passes = [InitializedMutableBufferPass(names)] if names else []
+    return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes)))
+
+
+def _portable(program: ExportedProgram) -> Program:
+    return _with_initial_state(program, [])
+
+
+def _vulkan(program: ExportedProgram) -> Program:
+    with vulkan.repaired_partitioner() as partitioner:
+        return _with_initial_state(program, [partitioner])
+
+
+def stock(program: ExportedProgram, *partitioners: Any) -> Program:
+    """What ExecuTorch writes when nothing is adjusted, faults included."""
+    return serialize(to_edge_transform_and_lower(program, partitioner=list(partitioners)).to_executorch())
+
+
+LOWERINGS: dict[str, Callable[[ExportedProgram], Program]] = {
+    "portable": _portable,
+    "vulkan": _vulkan,
+    # For tests and benchmarks: the files that other people's exports give.
+    "stock-portable": stock,
+    "stock-vulkan": lambda program: stock(program, vulkan.VulkanPartitioner()),
+}
+
+
+def lower(program: ExportedProgram, lowering: str) -> Program:
+    if lowering not in LOWERINGS:
+        raise Error(f'Unknown lowering {lowering!r}: choose "portable" or "vulkan".')
+    with explained(f"ExecuTorch cannot lower the model with lowering={lowering!r}"):
+        return LOWERINGS[lowering](program)

@@ -1,0 +1,102 @@
+"""ExecuTorch's Vulkan lowering, steered around the cases in which it silently writes a wrong file."""
+
+import functools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.export import ExportedProgram
+from torch.fx import Node
+
+from webpte.errors import Error
+from webpte.exporter.modules import compact
+
+# Importing the backend turns the root logger up to INFO, for the user's whole program.
+_log_level = logging.root.level
+from executorch.backends.vulkan import vulkan_preprocess  # noqa: E402
+from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner  # noqa: E402
+from executorch.backends.vulkan.patterns import fusable_patterns  # noqa: E402
+from executorch.backends.vulkan.serialization.vulkan_graph_schema import VkStorageType  # noqa: E402
+from executorch.backends.vulkan.utils import is_param_node  # noqa: E402
+from executorch.exir.backend.partitioner import Partitioner  # noqa: E402
+from executorch.exir.dialects._ops import ops  # noqa: E402
+
+logging.root.setLevel(_log_level)
+
+__all__ = ["VulkanPartitioner", "repaired_partitioner"]
+
+# Each lowering would export the same pattern graphs again, which takes seconds. The files come out identical.
+for _pattern in fusable_patterns.values():
+    if _pattern.get_graphs_fn:
+        _pattern.get_graphs_fn = functools.cache(_pattern.get_graphs_fn)
+
+_UNDELEGATED = "webpte.undelegated"
+_INT32 = torch.iinfo(torch.int32)
+
+
+@contextmanager
+def repaired_partitioner() -> Iterator[Any]:
+    with patch.object(vulkan_preprocess, "VkGraphBuilder", _GraphBuilder):
+        yield _Partitioner()
+
+
+class _Partitioner(Partitioner):  # type: ignore[misc]
+    """The stock partitioner, less the nodes that its backend mistranslates."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Comparing a dynamic size with the texture limits lowers its maximum to them. Buffers have no such limits.
+        options = {"texture_limits": (_INT32.max,) * 3, "storage_type_override": VkStorageType.BUFFER}
+        self._stock = VulkanPartitioner(options, nn_module_blocklist=[_UNDELEGATED])
+
+    def ops_to_not_decompose(self, program: ExportedProgram) -> Any:
+        return self._stock.ops_to_not_decompose(program)
+
+    def partition(self, program: ExportedProgram) -> Any:
+        for node in program.graph.nodes:
+            if _touches_state(node, program) or _is_mistaken_for_linear(node):
+                # The block list of modules is the partitioner's only switch for a single node.
+                stack = node.meta.get("nn_module_stack") or {}
+                node.meta["nn_module_stack"] = {**stack, _UNDELEGATED: (_UNDELEGATED, _UNDELEGATED)}
+        return self._stock.partition(program)
+
+
+def _touches_state(node: Node, program: ExportedProgram) -> bool:
+    """A blob doesn't record which buffer it updates, so buffers that change must stay outside."""
+    signature = program.graph_signature
+    mutated = signature.buffers_to_mutate.values()
+    return any(signature.inputs_to_buffers.get(source.name) in mutated for source in node.all_input_nodes)
+
+
+def _is_mistaken_for_linear(node: Node) -> bool:
+    """The backend rewrites a product with any permuted matrix as `linear`, dropping alpha, beta and the order."""
+    if node.target == ops.edge.aten.addmm.default:
+        return node.kwargs.get("alpha", 1) != 1 or node.kwargs.get("beta", 1) != 1
+    return node.target == ops.edge.aten.permute_copy.default and node.args[1] in ([0, 1], [0, -1], [-2, 1], [-2, -1])
+
+
+class _GraphBuilder(vulkan_preprocess.VkGraphBuilder):  # type: ignore[misc]
+    """Writes blobs whose inputs, outputs and constants are those of the graph."""
+
+    def get_param_tensor(self, node: Node) -> torch.Tensor:
+        tensor: torch.Tensor = super().get_param_tensor(node)
+        if tensor.dtype == torch.int64 and (tensor != tensor.int()).any():
+            raise Error(f'{node.name} holds integers beyond 32 bits, which lowering="vulkan" would wrap.', "export")
+        return compact(tensor)
+
+    def get_or_create_scalar_value(self, scalar: float) -> Any:
+        self.const_scalar_to_value_ids.clear()  # its keys confuse 2 with 2.0, and 0.0 with -0.0
+        return super().get_or_create_scalar_value(scalar)
+
+    def process_placeholder_node(self, node: Node) -> None:
+        if node.users or is_param_node(self.program, node):
+            super().process_placeholder_node(node)
+        else:  # the caller still passes an input that the clean-up passes left unused
+            self.input_ids.append(self.create_node_value(node))
+
+    def process_output_node(self, node: Any) -> None:
+        # One id for each slot, even where two slots hold the same value.
+        self.output_ids += [self.node_to_value_ids[output] for output in node.args[0]]

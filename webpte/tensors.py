@@ -1,0 +1,14 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def to_numpy(value: Any) -> Array:
+    """An array from a torch tensor (without importing torch), an array or nested lists."""
+    if hasattr(value, "detach"):
+        is_bfloat16 = str(value.dtype) == "torch.bfloat16"  # which NumPy lacks
+        value = (value.float() if is_bfloat16 else value).numpy(force=True)
+    return np.asarray(value)
