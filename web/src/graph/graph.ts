@@ -1,15 +1,6 @@
 // The one graph that every front end translates into: ATen-named calls on numbered values.
 
-export type DType =
-  | "bool"
-  | "uint8"
-  | "int8"
-  | "int16"
-  | "int32"
-  | "int64"
-  | "float16"
-  | "bfloat16"
-  | "float32";
+export type DType = "bool" | "uint8" | "int8" | "int16" | "int32" | "int64" | "float16" | "bfloat16" | "float32";
 
 export const BYTES_PER_ELEMENT: Record<DType, number> = {
   bool: 1,
