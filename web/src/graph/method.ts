@@ -22,7 +22,7 @@ type Step =
 
 function decode(instruction: fb.Instruction, ops: string[]): Step {
   const kind = instruction.instrArgsType();
-  const read = (table: object) => instruction.instrArgs(table);
+  const read = <T>(table: T): T | null => instruction.instrArgs(table);
   switch (kind) {
     case fb.InstructionArguments.KernelCall: {
       const call = member(fb.KernelCall, read);
