@@ -109,6 +109,8 @@ export async function openContainer(pte: ByteSource, data: ByteSource[], budget:
 /** A delegate's blob: its graph, and the constants that follow it. */
 export interface DelegateBlob {
   graph: CheckedBuffer;
+  /** Where the graph lies in the file. */
+  tables: Region;
   constants: Region;
 }
 
@@ -120,5 +122,5 @@ export async function openBlob(blob: Region, tags: [string, string], budget: Bud
   budget.spend(tables.size / 64);
   const graph = new CheckedBuffer(await tables.read(), budget);
   if (graph.tag(4) !== tags[1]) throw newerSchema(`a delegate graph ${quote(graph.tag(4))}, not ${tags[1]}`);
-  return { graph, constants: blob.slice(header.readUint32(18), header.readUint64(22)) };
+  return { graph, tables, constants: blob.slice(header.readUint32(18), header.readUint64(22)) };
 }

@@ -1,10 +1,18 @@
 // What the front ends share: appending to a method, and describing its constants.
 import type { Container, DelegateBlob } from "../format/container.js";
 import { type Budget, MAX_ELEMENTS, MAX_RANK, pastLimit } from "../format/limits.js";
-import { corrupt } from "../format/refusals.js";
+import { corrupt, REEXPORT, unsupported } from "../format/refusals.js";
 import type { Region } from "../format/source.js";
 import type { Constants } from "./constants.js";
-import type { Argument, DType, Instruction, Ref, TensorValue, Value } from "./graph.js";
+import {
+  type Argument,
+  BYTES_PER_ELEMENT,
+  type DType,
+  type Instruction,
+  type Ref,
+  type TensorValue,
+  type Value,
+} from "./graph.js";
 
 /** A value or an instruction takes about as much memory as this many list entries. */
 const OBJECT_COST = 4;
@@ -22,6 +30,11 @@ export function checkedShape(shape: number[]): number[] {
   if (shape.some((size) => size < 0)) throw corrupt("a tensor has a negative size");
   if (elementCount(shape.filter(Boolean)) > MAX_ELEMENTS) throw pastLimit("elements in a tensor", MAX_ELEMENTS);
   return shape;
+}
+
+interface BlobEntry {
+  namedKey(): string | null;
+  offset(): bigint;
 }
 
 export class MethodBuilder {
@@ -49,9 +62,9 @@ export class MethodBuilder {
     this.emit({ kind: "call", op, args, outputs: outputs.map((output) => output.ref) });
   }
 
-  /** Calls an op into a new tensor. */
-  compute(op: string, args: Argument[], dtype: DType, shape: number[]): Ref {
-    const output = this.add({ kind: "tensor", dtype, shape });
+  /** Calls an op into a new tensor, whose shape the file doesn't record. */
+  compute(op: string, args: Argument[], dtype: DType): Ref {
+    const output = this.add({ kind: "tensor", dtype, shape: [] });
     this.call(op, args, output);
     return output;
   }
@@ -69,8 +82,22 @@ export class MethodBuilder {
   }
 
   /** A delegate's constant, which is either named or inside its blob. */
-  blobConstant(blob: DelegateBlob, key: string | null, offset: bigint, size: bigint): Region {
-    return key ? this.container.named(key).region : blob.constants.slice(offset, size);
+  blobConstant(blob: DelegateBlob, entry: BlobEntry, tensor: TensorValue): Ref {
+    const bytes = elementCount(tensor.shape) * BYTES_PER_ELEMENT[tensor.dtype];
+    const key = entry.namedKey();
+    let region = blob.constants.slice(0, 0);
+    if (bytes) region = key ? this.container.named(key).region : blob.constants.slice(entry.offset(), bytes);
+    if (region.size > bytes) {
+      throw unsupported(
+        "ExecuTorch saved a delegate's constant that is a slice of a larger tensor, and lost its offset",
+        `Call .clone() on sliced parameters and buffers. Or: ${REEXPORT}`,
+      );
+    }
+    return this.constant(tensor, region.slice(0, bytes));
+  }
+
+  constant(tensor: TensorValue, region: Region): Ref {
+    return this.add({ ...tensor, data: this.constants.data(region) });
   }
 }
 
@@ -78,6 +105,8 @@ export class MethodBuilder {
 export interface Slot {
   /** Undefined for a scalar. */
   shape?: number[];
+  /** The order of its dimensions in the stock runtime's memory, unless that is row-major. */
+  order?: number[];
   /** Whether it can hold anything before the call. */
   readable: boolean;
   /** Whether it is still free to take a result. */

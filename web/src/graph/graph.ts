@@ -27,7 +27,7 @@ export interface Data {
 export interface TensorValue {
   kind: "tensor";
   dtype: DType;
-  /** Logical sizes as recorded: only upper bounds if the method has a dynamic input. */
+  /** Logical sizes as recorded: only upper bounds if the method has a dynamic input. A result may have none. */
   shape: number[];
   /** On a method's input: its sizes may be smaller than `shape`. */
   dynamic?: boolean;

@@ -8,8 +8,12 @@ import { Constants } from "./constants.js";
 import type { Program } from "./graph.js";
 import { readMethod } from "./method.js";
 import { vulkan } from "./vulkan.js";
+import { xnnpack } from "./xnnpack.js";
 
-const DELEGATES = new Map<string, Delegate>([["VulkanBackend", vulkan]]);
+const DELEGATES = new Map<string, Delegate>([
+  ["VulkanBackend", vulkan],
+  ["XnnpackBackend", xnnpack],
+]);
 
 /**
  * Translates a .pte file and its .ptd files into one graph, with delegates inlined. Every index in the result is in

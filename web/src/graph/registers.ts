@@ -37,6 +37,16 @@ function describe(table: fb.Tensor): Described {
   };
 }
 
+/** The order of dimensions in memory, unless it is row-major. */
+function orderOf({ table, shape }: Described): number[] | undefined {
+  const order = items(table, "dimOrder");
+  // The two halves of a complex number are innermost.
+  if (order.length === shape.length - 1) order.push(order.length);
+  if (order.every((dim, i) => dim === i)) return undefined;
+  if (order.length === shape.length && shape.every((_, dim) => order.includes(dim))) return order;
+  throw corrupt("a tensor's order of dimensions is invalid");
+}
+
 /**
  * The exporter leaves no instruction for a view of static shape. Such a view is a tensor that nothing writes, planned
  * at the same place as its base. So this class follows who last wrote to each place, and emits the missing views.
@@ -139,14 +149,7 @@ export class Registers {
     const region = this.contents(index, tensor);
     if (region) {
       value.data = this.builder.constants.data(region, (table.scalarType() as number) === FLOAT64);
-      const order = items(table, "dimOrder");
-      if (order.length === shape.length - 1) order.push(order.length);
-      if (order.some((dim, i) => dim !== i)) {
-        if (order.length !== shape.length || shape.some((_, dim) => !order.includes(dim))) {
-          throw corrupt("a constant's order of dimensions is invalid");
-        }
-        value.order = order;
-      }
+      value.order = orderOf(tensor);
     }
     if (this.isState(index, tensor)) {
       const shared = table.allocationInfo()?.memoryId() === SHARED_ARENA ? place : !place && name;
@@ -205,8 +208,7 @@ export class Registers {
     const tensor = this.tensor(index);
     if (!tensor) return this.overwritten.has(index) || this.filled.has(index) ? this.ref(index) : this.literal(index);
     if (this.holds(index)) return this.ref(index);
-    if (!tensor.bytes)
-      return this.builder.compute("empty", [tensor.shape], dtypeOf(tensor.table.scalarType()), tensor.shape);
+    if (!tensor.bytes) return this.builder.compute("empty", [tensor.shape], dtypeOf(tensor.table.scalarType()));
     const base = this.base(index);
     if (base === undefined) throw corrupt(`tensor ${index} is read before anything writes it`);
     return this.view(base, index);
@@ -239,6 +241,7 @@ export class Registers {
     const tensor = this.tensor(index);
     return {
       shape: tensor?.shape,
+      order: tensor && orderOf(tensor),
       readable: this.holds(index) || this.base(index) !== undefined || !tensor?.bytes,
       writable: tensor ? !this.holds(index) : !this.filled.has(index),
       read: () => this.readSingle(index),

@@ -2,11 +2,11 @@
 import type { DelegateBlob } from "../format/container.js";
 import { items, member, type Table } from "../format/flatbuffer.js";
 import * as fb from "../format/generated/vulkan.js";
-import { corrupt, newerSchema, present, unsupported } from "../format/refusals.js";
+import { corrupt, newerSchema, present } from "../format/refusals.js";
 import { pairSlots } from "./border.js";
-import { checkedShape, type Delegate, elementCount, isRef, type MethodBuilder, type Slot } from "./builder.js";
+import { checkedShape, type Delegate, isRef, type MethodBuilder, type Slot } from "./builder.js";
 import { refuseFloat64 } from "./dtypes.js";
-import { type Argument, BYTES_PER_ELEMENT, type DType, type Ref, type TensorValue } from "./graph.js";
+import type { Argument, DType, Ref, TensorValue } from "./graph.js";
 import { mutatedArguments, opName } from "./names.js";
 
 /** By VkDataType number. */
@@ -57,17 +57,7 @@ class Inliner {
   private constant(id: number, tensor: TensorValue): Ref {
     const entry = this.constants[this.member(id, fb.VkTensor).constantId()];
     if (!entry) throw corrupt(`a blob's tensor ${id} is read before anything writes it`);
-    const bytes = elementCount(tensor.shape) * BYTES_PER_ELEMENT[tensor.dtype];
-    const region = bytes
-      ? this.builder.blobConstant(this.blob, entry.namedKey(), entry.offset(), entry.length())
-      : this.blob.constants.slice(0, 0);
-    if (region.size > bytes) {
-      throw unsupported(
-        "ExecuTorch's Vulkan exporter saved a constant that is a slice of a larger tensor, and lost its offset",
-        'Call .clone() on sliced parameters and buffers, or export with webpte.export(model, inputs, lowering="portable").',
-      );
-    }
-    return this.builder.add({ ...tensor, data: this.builder.constants.data(region.slice(0, bytes)) });
+    return this.builder.blobConstant(this.blob, entry, tensor);
   }
 
   private read(id: number, nested = false): Argument {
