@@ -1,0 +1,209 @@
+// Decides which tensors are stored. From the results back, each tensor is either inlined into every kernel that
+// reads it, or gets a kernel of its own. All its readers are known by then, with the index that each one uses.
+import { type Expr, load } from "../lower/expr.js";
+import type { Var } from "../lower/int.js";
+import * as I from "../lower/int.js";
+import { isLoad, isReduction, type Load, type Reduction, rewriter } from "../lower/rewrite.js";
+import { type Computed, expressionsOf, type Origin, type Tensor, type Write, write } from "../lower/tensor.js";
+import type { Dependencies } from "./order.js";
+import type { Properties } from "./properties.js";
+import { isTiled, rolesOf, sizeOf } from "./roles.js";
+
+/** One dispatch. */
+export interface Step extends Write {
+  target: Tensor;
+  /** It copies the base of a written tensor, so it can go if the two share a buffer. */
+  copiesBase: boolean;
+  /** The calls that were fused into it. */
+  origins: Origin[];
+}
+
+export interface Limits {
+  /** How many tensors one kernel may read. */
+  reads: number;
+  largestBinding: number;
+}
+
+interface Kernel {
+  step: Step;
+  reads: Set<Tensor>;
+  nodes: number;
+  tiled: boolean;
+  /** The variables that its reductions depend on. */
+  rows?: readonly Var[];
+}
+
+interface Place {
+  kernel: Kernel;
+  /** The loops around it. */
+  scope: readonly Var[];
+  /** Its index may be out of range, with the value then ignored. */
+  masked: boolean;
+  /** The cost of what is already repeated on the way here. */
+  repeated: number;
+}
+
+type Use = Place & { load: Load };
+
+/** What may be computed again at every read, in the units of `Property.cost`: a bias and a scale, say. */
+const CHEAP = 8;
+/** A norm reads its input three times. */
+const MOST_READS_IN_A_KERNEL = 4;
+const MOST_NODES = 600;
+/** A workgroup alone writes a row's results, so a few long rows would leave the GPU idle. */
+const LONGEST_LONE_ROW = 16384;
+/** From this size a `cat` is written piece by piece, so that no thread reads a piece in vain. */
+const LARGE_CAT = 1 << 18;
+
+const sameVars = (a: readonly Var[], b: readonly Var[]) => a.length === b.length && a.every((v) => b.includes(v));
+
+class Inliner {
+  private readonly uses = new Map<Tensor, Use[]>();
+  private readonly inlined = new Map<Expr, Expr>();
+  private readonly kernels: Kernel[] = [];
+
+  constructor(
+    private readonly dependencies: Dependencies,
+    private readonly properties: Properties,
+    private readonly limits: Limits,
+  ) {}
+
+  steps(roots: ReadonlySet<Tensor>): Step[] {
+    for (const tensor of this.dependencies.tensors.toReversed()) {
+      const uses = this.uses.get(tensor) ?? [];
+      if (uses.length === 0 && !roots.has(tensor)) continue;
+      if (tensor.source.kind === "computed" && this.shouldInline(tensor, tensor.source, uses))
+        this.inline(tensor, uses);
+      else this.store(tensor);
+    }
+    const resolve = rewriter((x, rebuild) => {
+      const rule = this.inlined.get(x);
+      return rule && rebuild(rule);
+    });
+    const resolveAtom = (atom: I.Atom) =>
+      atom.kind === "value" ? I.ofValue(resolve(atom.expr), atom.lo, atom.hi) : undefined;
+    return this.kernels.toReversed().map(({ step }) => ({
+      ...step,
+      index: step.index.map((i) => (I.isIndirect(i) ? I.mapAtoms(i, resolveAtom) : i)),
+      value: resolve(step.value),
+      when: step.when && resolve(step.when),
+    }));
+  }
+
+  private store(target: Tensor): void {
+    const { source } = target;
+    if (source.kind === "written") {
+      for (const each of source.writes.toReversed()) this.addKernel(target, each);
+      const { base } = source;
+      const copy = base && write(target.shape, (index) => ({ index, value: load(base, index) }));
+      if (copy) this.addKernel(target, copy, true);
+    } else if (source.kind === "computed") {
+      const writes = source.pieces && this.prefersPieces(target) ? source.pieces : [source];
+      for (const each of writes.toReversed()) this.addKernel(target, each);
+    }
+  }
+
+  private prefersPieces(tensor: Tensor): boolean {
+    const inputs = this.dependencies.inputs.get(tensor) ?? [];
+    return I.hint(tensor.numel) >= LARGE_CAT || inputs.filter((input) => this.properties.of(input).ends).length > 1;
+  }
+
+  private addKernel(target: Tensor, { vars, index, value, when, combine }: Write, copiesBase = false): void {
+    const origins = target.origin ? [target.origin] : [];
+    const step = { target, vars, index, value, when, combine, copiesBase, origins };
+    const kernel: Kernel = { step, reads: new Set(), nodes: 0, tiled: false };
+    this.kernels.push(kernel);
+    for (const x of expressionsOf(step))
+      this.register(x, { kernel, scope: vars, masked: !!when && x !== when, repeated: 0 });
+  }
+
+  /** Notes every load under `root`, and the kind of kernel that its reductions call for. */
+  private register(root: Expr, start: Place): void {
+    const { kernel } = start;
+    const seen = new Map<Expr, boolean>();
+    const visit = (x: Expr, place: Place): void => {
+      if (seen.get(x) === true || seen.get(x) === place.masked) return;
+      seen.set(x, place.masked);
+      kernel.nodes++;
+      if (isLoad(x)) this.addUse({ ...place, load: x });
+      const inside = isReduction(x) ? { ...place, scope: [...place.scope, ...x.def.vars] } : place;
+      if (isReduction(x) && x.free.every((v) => kernel.step.vars.includes(v))) {
+        kernel.tiled ||= isTiled(kernel.step.vars, x);
+        kernel.rows ??= x.free;
+      }
+      for (const [i, arg] of x.args.entries()) visit(arg, x.is("mask") && i > 0 ? { ...inside, masked: true } : inside);
+      for (const value of x.indirect) visit(value, place);
+    };
+    visit(root, start);
+  }
+
+  private addUse(use: Use): void {
+    const { tensor } = use.load.def;
+    const uses = this.uses.get(tensor) ?? [];
+    const same = uses.find((each) => each.load === use.load && each.kernel === use.kernel);
+    if (same) same.masked ||= use.masked;
+    else uses.push(use);
+    this.uses.set(tensor, uses);
+    use.kernel.reads.add(tensor);
+  }
+
+  private inline(tensor: Tensor, uses: readonly Use[]): void {
+    for (const use of uses) {
+      const rule = tensor.expand(use.load.def.index);
+      this.inlined.set(use.load, rule);
+      use.kernel.reads.delete(tensor);
+      if (tensor.origin) use.kernel.step.origins.push(tensor.origin);
+      const again = uses.length > 1 || !this.readsOnce(tensor, use);
+      this.register(rule, { ...use, repeated: use.repeated + (again ? this.properties.of(tensor).cost : 0) });
+    }
+  }
+
+  private readsOnce(tensor: Tensor, { scope }: Use): boolean {
+    return sizeOf(scope) <= I.hint(tensor.numel);
+  }
+
+  private shouldInline(tensor: Tensor, source: Computed, uses: readonly Use[]): boolean {
+    const { constant, ends, chainCost, nodes, checks, reductions } = this.properties.of(tensor);
+    const inputs = this.dependencies.inputs.get(tensor) ?? [];
+    const fits = ({ kernel }: Use) =>
+      new Set([...kernel.reads, ...inputs]).size - 1 <= this.limits.reads && kernel.nodes + nodes <= MOST_NODES;
+    if (source.keep || !uses.every(fits) || (checks && uses.some((use) => use.masked))) return false;
+    const tooLarge = 4 * I.hint(tensor.numel) > this.limits.largestBinding;
+    if (this.properties.unpacks(tensor) || (tooLarge && reductions.length === 0)) return true;
+    if (source.pieces && I.hint(tensor.numel) >= LARGE_CAT) return false;
+    const atLoad = (use: Use) => this.properties.of(use.kernel.step.target).constant;
+    if (constant && inputs.length > 0 && !isLoad(source.value) && !uses.every(atLoad)) return false;
+
+    if (ends) return uses.length === 1 && this.canHost(tensor, source, uses[0]);
+    const oneKernel = uses.length <= MOST_READS_IN_A_KERNEL && uses.every((use) => use.kernel === uses[0].kernel);
+    if (oneKernel && uses.every((use) => this.readsOnce(tensor, use))) return true;
+    return uses.every((use) => use.repeated + chainCost <= CHEAP);
+  }
+
+  /** Whether the kernel can take on a reduction, or the epilogue of one, without doing any of it twice. */
+  private canHost(tensor: Tensor, source: Computed, { kernel, load, masked, scope }: Use): boolean {
+    const { vars, when, combine } = kernel.step;
+    const { ends, reductions } = this.properties.of(tensor);
+    if (masked || when || combine || kernel.tiled || load.indirect.length > 0) return false;
+    if (!load.free.every((v) => vars.includes(v)) || sizeOf(load.free) > I.hint(tensor.numel)) return false;
+    if (ends === "rows") {
+      const columns = sizeOf(vars.filter((v) => !load.free.includes(v)));
+      return sameVars(kernel.rows ?? load.free, load.free) && (columns <= LONGEST_LONE_ROW || sizeOf(load.free) >= 256);
+    }
+    if (kernel.rows || scope.length !== vars.length || !sameVars(load.free, vars)) return false;
+    if (reductions.length === 0) return true;
+    // Seen through the reader's indices, the product must still have its rows and columns.
+    const hosted = tensor.expand(load.def.index);
+    if (!isReduction(source.value) || !isTiled(vars, hosted)) return false;
+    const [before, after] = [rolesOf(source.vars, source.value as Reduction), rolesOf(vars, hosted)];
+    return sizeOf(after.left) >= sizeOf(before.left) && sizeOf(after.right) === sizeOf(before.right);
+  }
+}
+
+/** The dispatches that compute `roots`, in order. */
+export const inlineInto = (
+  roots: readonly Tensor[],
+  dependencies: Dependencies,
+  properties: Properties,
+  limits: Limits,
+): Step[] => new Inliner(dependencies, properties, limits).steps(new Set(roots));

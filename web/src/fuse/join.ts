@@ -1,0 +1,100 @@
+// Joins linears that read the same input, such as an attention's three projections, into one wider product.
+import { type Expr, fold, load, named } from "../lower/expr.js";
+import type { Int, Var } from "../lower/int.js";
+import * as I from "../lower/int.js";
+import { bind, isLoad, isReduction, type Load, loadsOf, rewriter, substitute } from "../lower/rewrite.js";
+import { compute, range, Tensor, withOrigin } from "../lower/tensor.js";
+import { joinPieces, narrow } from "../lower/views.js";
+import type { Properties } from "./properties.js";
+import { sidesOf } from "./roles.js";
+
+/** Two are left apart: each usually has an epilogue of its own, which joining would turn into a dispatch. */
+const FEWEST = 3;
+const MOST_BYTES = 64 << 20;
+
+interface Linear {
+  tensor: Tensor;
+  /** The factors, over variables that all linears of one shape share. */
+  input: Expr;
+  weight: Expr;
+  rows: Var[];
+  column: Var;
+  inner: Var;
+  /** The constants that the weight is read or unpacked from, each with the dimension that follows the column. */
+  parts: { read: Load; dim: number }[];
+}
+
+function describe(
+  tensor: Tensor,
+  sharedVar: (name: string, extent: Int) => Var,
+  properties: Properties,
+): Linear | undefined {
+  const { source } = tensor;
+  if (source.kind !== "computed" || !isReduction(source.value) || source.value.def.reducer !== "add") return undefined;
+  const [sides, width] = [sidesOf(source.value), tensor.shape[tensor.rank - 1]];
+  if (!sides || source.value.def.vars.length !== 1 || typeof width !== "number" || width % 4 !== 0) return undefined;
+  const rows = source.vars.slice(0, -1).map((v, d) => sharedVar(`row${d}`, v.extent));
+  const [column, inner] = [sharedVar("column", 2 ** 30), sharedVar("inner", source.value.def.vars[0].extent)];
+  const renamed = bind([...source.vars, ...source.value.def.vars], [...rows, column, inner].map(I.ofAtom));
+  const unpack = rewriter((x, rebuild) =>
+    isLoad(x) && properties.unpacks(x.def.tensor) ? rebuild(x.def.tensor.expand(x.def.index)) : undefined,
+  );
+  const [input, weight] = [sides[0], unpack(sides[1])].map((side) => substitute(side, renamed));
+  const parts = loadsOf(weight).map((read) => ({ read, dim: read.def.index.indexOf(I.ofAtom(column)) }));
+  const byColumn = ({ read, dim }: Linear["parts"][0]) =>
+    read.def.tensor.source.kind === "constant" &&
+    read.def.tensor.shape[dim] === width &&
+    read.def.index.filter((i) => I.freeVars(i).includes(column)).length === 1;
+  const separate = !input.free.includes(column) && !weight.free.some((v) => rows.includes(v));
+  return separate && parts.length > 0 && parts.every(byColumn)
+    ? { tensor, input, weight, rows, column, inner, parts }
+    : undefined;
+}
+
+/** Equal for linears that differ only in their constants and their width. */
+function keyOf({ tensor, input, weight, parts }: Linear): string {
+  const placeholder = ({ read: { def, type }, dim }: Linear["parts"][0], p: number) =>
+    named(`${p} ${def.tensor.dtype} ${def.tensor.shape.with(dim, 0)} ${def.index.map(I.keyOf)}`, type);
+  const outline = rewriter((x) => parts.map(placeholder)[parts.findIndex((part) => part.read === x)])(weight);
+  return `${tensor.shape.slice(0, -1).map(I.keyOf)} ${input.id} ${outline.id}`;
+}
+
+function join(group: readonly Linear[]): void {
+  const [{ tensor, input, weight, rows, column, inner, parts }] = group;
+  const joinedParts = parts.map(({ read, dim }, p) => {
+    const { shape, pieces } = joinPieces(
+      group.map((each) => each.parts[p].read.def.tensor),
+      dim,
+    );
+    return load(new Tensor(shape, read.def.tensor.dtype, { kind: "written", writes: pieces }), read.def.index);
+  });
+  const joinedWeight = rewriter((x) => joinedParts[parts.findIndex((part) => part.read === x)])(weight);
+  const widths = group.map((each) => each.tensor.shape[tensor.rank - 1]);
+  const shape = tensor.shape.with(-1, I.add(...widths));
+  const element = (index: Int[]): Expr =>
+    fold("add", [inner.extent], ([k]) => {
+      const varying = index.filter((_, d) => shape[d] !== 1);
+      return substitute(input.mul(joinedWeight), bind([...rows, column, inner], [...varying, k]));
+    });
+  const joined = compute(shape, tensor.dtype, element, { order: range(tensor.rank) });
+  group.forEach((each, g) => {
+    each.tensor.source = narrow(joined, tensor.rank - 1, I.add(...widths.slice(0, g)), widths[g]).source;
+  });
+}
+
+export function joinLinears(tensors: readonly Tensor[], properties: Properties): void {
+  const vars = new Map<string, Var>();
+  const sharedVar = (name: string, extent: Int): Var => {
+    const key = `${name} ${I.keyOf(extent)}`;
+    return vars.get(key) ?? (vars.set(key, I.newVar(extent)).get(key) as Var);
+  };
+  const groups = new Map<string, Linear[]>();
+  for (const tensor of tensors) {
+    const linear = describe(tensor, sharedVar, properties);
+    if (linear) groups.set(keyOf(linear), [...(groups.get(keyOf(linear)) ?? []), linear]);
+  }
+  for (const group of groups.values()) {
+    const bytes = group.flatMap((each) => each.parts).reduce((sum, part) => sum + part.read.def.tensor.bytes, 0);
+    if (group.length >= FEWEST && bytes <= MOST_BYTES) withOrigin(group[0].tensor.origin, () => join(group));
+  }
+}

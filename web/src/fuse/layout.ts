@@ -1,0 +1,92 @@
+// The order in which each stored tensor's dimensions lie in memory.
+import type { Expr } from "../lower/expr.js";
+import type { Int, Var } from "../lower/int.js";
+import * as I from "../lower/int.js";
+import { isLoad, isReduction, loadsOf } from "../lower/rewrite.js";
+import { range, stored, Tensor, type Write, writesOf } from "../lower/tensor.js";
+import type { Properties } from "./properties.js";
+import { isAttention, sidesOf } from "./roles.js";
+
+export class Layout {
+  private readonly orders = new Map<Tensor, readonly number[]>();
+
+  /** `tensors` come after their inputs; `given` overrides what they would choose. */
+  constructor(tensors: readonly Tensor[], given: ReadonlyMap<Tensor, readonly number[]>) {
+    for (const tensor of tensors) this.orders.set(tensor, given.get(tensor) ?? this.choose(tensor));
+  }
+
+  /** Dimensions from the outermost to the innermost. */
+  order(tensor: Tensor): readonly number[] {
+    return this.orders.get(tensor) as readonly number[];
+  }
+
+  /** The position of an element in its buffer. */
+  address(tensor: Tensor, index: readonly Int[]): Int {
+    return addressIn(this.order(tensor), tensor.shape, index);
+  }
+
+  /** How far an address moves, on average, for a step of `v`. */
+  static stride(address: Int, v: Var): number {
+    const last = Math.max(I.hint(v.extent) - 1, 1);
+    const at = (value: number) =>
+      I.evaluate(address, (atom) => (atom === v ? value : atom.kind === "unknown" ? atom.hint : 0));
+    return Math.abs(at(last) - at(0)) / last;
+  }
+
+  private choose(tensor: Tensor): readonly number[] {
+    const { source } = tensor;
+    if ("order" in source && source.order) return source.order;
+    if (source.kind === "written" && source.base) return this.order(source.base);
+    const [write] = writesOf(tensor);
+    const inner = write && tensor.rank > 1 ? this.contiguousDim(write) : undefined;
+    return inner === undefined ? range(tensor.rank) : [...range(tensor.rank).filter((d) => d !== inner), inner];
+  }
+
+  /** The dimension along which the largest input is contiguous: this carries channels-last from one convolution to the next. */
+  private contiguousDim({ value, index }: Write): number | undefined {
+    const size = (x: { def: { tensor: Tensor } }) => I.hint(x.def.tensor.numel);
+    const [largest] = loadsOf(value).sort((a, b) => size(b) - size(a));
+    if (!largest) return undefined;
+    const address = this.address(largest.def.tensor, largest.def.index);
+    const strides = index.flatMap((i, dim) => I.freeVars(i).map((v) => ({ dim, stride: Layout.stride(address, v) })));
+    if (!strides.at(-1)?.stride) return undefined;
+    return strides.filter((each) => each.stride > 0).reduce((a, b) => (a.stride < b.stride ? a : b)).dim;
+  }
+}
+
+const addressIn = (order: readonly number[], shape: readonly Int[], index: readonly Int[]): Int =>
+  I.ravel(
+    order.map((d) => index[d]),
+    order.map((d) => shape[d]),
+  );
+
+const unmasked = (x: Expr): Expr => (x.is("mask") ? unmasked(x.args[1]) : x);
+
+/**
+ * Orders each weight the way that its product walks it: along the sum, with the outputs innermost.
+ * A weight that the file has in another order is repacked at load.
+ */
+export function repackWeights(tensors: readonly Tensor[], properties: Properties): Map<Tensor, readonly number[]> {
+  const orders = new Map<Tensor, readonly number[]>();
+  for (const { source } of tensors) {
+    if (source.kind !== "computed" || !isReduction(source.value) || isAttention(source.value)) continue;
+    const weight = sidesOf(source.value)?.map(unmasked)[1];
+    const innermost = I.soleAtom(source.index[source.order?.at(-1) ?? source.index.length - 1] ?? 0) as Var;
+    if (!weight || !isLoad(weight) || !weight.free.includes(innermost)) continue;
+    const { tensor, index } = weight.def;
+    if (!properties.of(tensor).constant || properties.unpacks(tensor) || orders.has(tensor)) continue;
+    const walk = [...source.value.def.vars, innermost];
+    const depth = (d: number) => Math.max(-1, ...I.freeVars(index[d]).map((v) => walk.indexOf(v)));
+    const order = range(tensor.rank).sort((a, b) => depth(a) - depth(b));
+    if (tensor.source.kind === "constant") {
+      if (
+        addressIn(order, tensor.shape, index) ===
+        addressIn(tensor.source.order ?? range(tensor.rank), tensor.shape, index)
+      )
+        continue;
+      tensor.source = stored(new Tensor(tensor.shape, tensor.dtype, tensor.source)).source;
+    }
+    orders.set(tensor, order);
+  }
+  return orders;
+}

@@ -1,0 +1,105 @@
+// What can be said of each tensor from its inputs alone, before anything is fused.
+import { BYTES_PER_ELEMENT } from "../graph/graph.js";
+import type { Expr } from "../lower/expr.js";
+import * as I from "../lower/int.js";
+import { isLoad, isReduction, nodesOf, type Reduction } from "../lower/rewrite.js";
+import { expressionsOf, type Tensor, writesOf } from "../lower/tensor.js";
+import type { Dependencies } from "./order.js";
+import { isTiled } from "./roles.js";
+
+const ONE_INSTRUCTION = new Set("add sub mul neg lt le eq and or not select mask f32 i32 abs".split(" "));
+
+/** Roughly, instructions. Reading a second tensor as large as the result counts as much as a transcendental. */
+function costOf(nodes: readonly Expr[], numel: number): number {
+  const cost = (x: Expr): number => {
+    if (isLoad(x)) return x.indirect.length > 0 || I.hint(x.def.tensor.numel) >= numel ? 8 : 2;
+    if (x.def.kind === "op") return ONE_INSTRUCTION.has(x.def.name) ? 1 : 8;
+    return x.def.kind === "check" ? 2 : 0;
+  };
+  const costs = nodes.map(cost);
+  const oneRead = Math.max(0, ...costs.filter((_, i) => isLoad(nodes[i])));
+  return costs.reduce((sum, each) => sum + each, 0) - oneRead;
+}
+
+export interface Property {
+  /** It depends on the file's constants alone, so it can be computed once, at load. */
+  constant: boolean;
+  /** The reductions in its own rule. */
+  reductions: Reduction[];
+  /** Whether it is a reduction or an epilogue of one: storing it then costs no dispatch of its own. */
+  ends?: "tiled" | "rows";
+  /** What its own rule costs, and that with the inputs which only it uses. */
+  cost: number;
+  chainCost: number;
+  nodes: number;
+  checks: boolean;
+  /** The largest weight of a narrow dtype that it is unpacked from. */
+  packed?: Tensor;
+}
+
+export class Properties {
+  private readonly table = new Map<Tensor, Property>();
+
+  constructor({ tensors, inputs }: Dependencies, perRun: ReadonlySet<Tensor>) {
+    const users = new Map<Tensor, number>();
+    for (const input of [...inputs.values()].flat()) users.set(input, (users.get(input) ?? 0) + 1);
+    for (const tensor of tensors) {
+      const all = inputs.get(tensor) ?? [];
+      const property = this.describe(
+        tensor,
+        all,
+        all.filter((input) => users.get(input) === 1),
+      );
+      property.constant &&= !perRun.has(tensor);
+      this.table.set(tensor, property);
+    }
+  }
+
+  of(tensor: Tensor): Property {
+    return this.table.get(tensor) as Property;
+  }
+
+  /** Whether it is a wider form of a packed weight, which kernels should unpack as they read. */
+  unpacks(tensor: Tensor): boolean {
+    const { packed, constant } = this.of(tensor);
+    return constant && tensor.source.kind === "computed" && !tensor.source.keep && tensor.rank > 1 && !!packed;
+  }
+
+  private describe(tensor: Tensor, inputs: readonly Tensor[], ownInputs: readonly Tensor[]): Property {
+    const { source } = tensor;
+    const numel = I.hint(tensor.numel);
+    const writes = writesOf(tensor);
+    const nodes = nodesOf(writes.flatMap(expressionsOf));
+    const reductions = nodes.filter(isReduction);
+    const extents = [...writes, ...reductions.map((each) => each.def)].flatMap((each) =>
+      each.vars.map((v) => v.extent),
+    );
+    const ints = [
+      ...tensor.shape,
+      ...extents,
+      ...writes.flatMap((each) => each.index),
+      ...nodes.flatMap((x) => x.ints),
+    ];
+    const varies = ints.some(I.usesUnknowns) || nodes.some((x) => x.def.kind === "host");
+    const checks = nodes.some((x) => x.def.kind === "check");
+    const fixed = source.kind !== "input" && source.kind !== "state" && !varies;
+
+    const chained = ownInputs.filter((input) => input.source.kind === "computed" && !input.source.keep);
+    const before = chained.filter((input) => I.hint(input.numel) === numel).map((input) => this.of(input).ends);
+    const own = source.kind === "computed" && reductions.some((each) => isTiled(source.vars, each)) ? "tiled" : "rows";
+    const cost = costOf(nodes, numel);
+    const narrowWeight = source.kind !== "computed" && BYTES_PER_ELEMENT[tensor.dtype] < 4;
+    const packed = inputs.map((input) => this.of(input).packed).find((each) => each && 8 * I.hint(each.numel) >= numel);
+    const inner = chained.map((input) => this.of(input)).filter((input) => !input.ends && !input.constant);
+    return {
+      constant: fixed && inputs.every((input) => this.of(input).constant),
+      reductions,
+      ends: reductions.length > 0 ? own : before.includes("tiled") ? "tiled" : before.find((each) => each),
+      cost,
+      chainCost: inner.reduce((sum, input) => sum + input.chainCost, cost),
+      nodes: nodes.length,
+      checks,
+      packed: narrowWeight ? tensor : reductions.length === 0 ? packed : undefined,
+    };
+  }
+}

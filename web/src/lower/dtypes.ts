@@ -1,0 +1,38 @@
+// PyTorch's dtypes on the GPU's three types: casts, wrapping and promotion.
+import type { DType } from "../graph/graph.js";
+import { type Expr, INT_RANGE, type Type } from "./expr.js";
+
+export const isFloat = (dtype: DType): boolean => dtype.includes("float");
+
+export const typeOf = (dtype: DType): Type => (dtype === "bool" ? "bool" : isFloat(dtype) ? "f32" : "i32");
+
+export const OVERFLOW = `an int64 result doesn't fit: ${INT_RANGE}`;
+
+/** An i32 wrapped into the range of a narrower dtype. */
+export function wrap(x: Expr, dtype: DType): Expr {
+  if (dtype === "uint8") return x.and(255);
+  if (dtype === "int8" || dtype === "int16") return x.call("wrap", dtype === "int8" ? 8 : 16);
+  return x;
+}
+
+/** An f32 rounded to the nearest value of a 16-bit dtype. */
+export const narrow = (x: Expr, dtype: DType): Expr =>
+  dtype === "float16" ? x.call("round_half") : dtype === "bfloat16" ? x.call("round_bfloat") : x;
+
+/** PyTorch's conversion to `dtype`. */
+export function cast(x: Expr, dtype: DType): Expr {
+  const converted = x.to(typeOf(dtype));
+  if (dtype === "int64" && x.type === "f32") return converted.check(x.ge(-(2 ** 31)).and(x.lt(2 ** 31)), OVERFLOW);
+  if (x.type === "bool") return converted;
+  return isFloat(dtype) ? narrow(converted, dtype) : wrap(converted, dtype);
+}
+
+/** `a + b`, `a - b` or `a * b`. An int64 result that the GPU can't hold rejects the run; other integers wrap. */
+export function arithmetic(name: "add" | "sub" | "mul", a: Expr, b: Expr, dtype: DType): Expr {
+  const result = a[name](b);
+  return dtype === "int64" && result !== a ? result.check(a.test(`${name}_fits`, b), OVERFLOW) : result;
+}
+
+/** The type in which values of all these types are compared or combined. */
+export const widest = (types: readonly Type[]): Type =>
+  types.includes("f32") ? "f32" : types.includes("i32") ? "i32" : "bool";

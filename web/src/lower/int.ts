@@ -1,0 +1,349 @@
+// Sizes and indices: integer polynomials that simplify by their known ranges. Division rounds down, as in Python.
+import type { Expr } from "./expr.js";
+import { intern, nextId } from "./intern.js";
+
+export type Int = number | Poly;
+
+interface Node {
+  id: number;
+  lo: number;
+  hi: number;
+  /** The loop variables that it depends on. */
+  free: readonly Var[];
+  /** Whether it depends on a value that the GPU computes. */
+  indirect: boolean;
+}
+
+/** A loop variable, from 0 up to `extent`. */
+export interface Var extends Node {
+  kind: "var";
+  extent: Int;
+}
+
+/** A number that the host knows before each run, such as an input's length. */
+export interface Unknown extends Node {
+  kind: "unknown";
+  slot: number;
+  /** Its value in the run that is being compiled. */
+  hint: number;
+}
+
+type BinaryKind = "div" | "mod" | "min" | "max";
+export type Atom = Var | Unknown | (Node & ({ kind: BinaryKind; a: Int; b: Int } | { kind: "value"; expr: Expr }));
+
+export interface Term {
+  coefficient: number;
+  atoms: readonly Atom[];
+}
+
+export interface Poly extends Node {
+  terms: readonly Term[];
+}
+
+export function union(a: readonly Var[], b: readonly Var[]): readonly Var[] {
+  if (a.length === 0) return b;
+  return b.every((v) => a.includes(v)) ? a : [...new Set([...a, ...b])];
+}
+
+export const lowest = (x: Int): number => (typeof x === "number" ? x : x.lo);
+export const highest = (x: Int): number => (typeof x === "number" ? x : x.hi);
+export const freeVars = (x: Int): readonly Var[] => (typeof x === "number" ? [] : x.free);
+export const isIndirect = (x: Int): boolean => typeof x !== "number" && x.indirect;
+export const keyOf = (x: Int): string => (typeof x === "number" ? `${x}` : `#${x.id}`);
+export const termsOf = (x: Int): readonly Term[] =>
+  typeof x !== "number" ? x.terms : x === 0 ? [] : [{ coefficient: x, atoms: [] }];
+
+/** The atom that `x` consists of, if it is nothing more. */
+export function soleAtom(x: Int): Atom | undefined {
+  const [term, second] = termsOf(x);
+  return !second && term?.coefficient === 1 && term.atoms.length === 1 ? term.atoms[0] : undefined;
+}
+
+export const ofAtom = (atom: Atom): Int => polynomial([{ coefficient: 1, atoms: [atom] }]);
+
+function termRange({ coefficient, atoms }: Term): [number, number] {
+  let [lo, hi] = [coefficient, coefficient];
+  for (const atom of atoms) {
+    const corners = [lo * atom.lo, lo * atom.hi, hi * atom.lo, hi * atom.hi];
+    [lo, hi] = [Math.min(...corners), Math.max(...corners)];
+  }
+  return [lo, hi];
+}
+
+/** Higher degrees first, then older atoms: a monomial order, which long division needs. */
+function byMonomial(a: Term, b: Term): number {
+  if (a.atoms.length !== b.atoms.length) return b.atoms.length - a.atoms.length;
+  for (let i = 0; i < a.atoms.length; i++) if (a.atoms[i] !== b.atoms[i]) return a.atoms[i].id - b.atoms[i].id;
+  return 0;
+}
+
+function polynomial(unsorted: Term[]): Int {
+  const merged: Term[] = [];
+  for (const term of unsorted.sort(byMonomial)) {
+    const last = merged.at(-1);
+    if (!last || byMonomial(last, term) !== 0) merged.push(term);
+    else merged[merged.length - 1] = { coefficient: last.coefficient + term.coefficient, atoms: term.atoms };
+  }
+  const terms = merged.filter((term) => term.coefficient !== 0);
+  if (terms.length === 0) return 0;
+  if (terms[0].atoms.length === 0) return terms[0].coefficient;
+  let key = "";
+  for (const term of terms) {
+    key += `+${term.coefficient}`;
+    for (const atom of term.atoms) key += `*${atom.id}`;
+  }
+  return intern(key, (id) => {
+    const poly: Poly = { id, terms, lo: 0, hi: 0, free: [], indirect: false };
+    for (const term of terms) {
+      const [lo, hi] = termRange(term);
+      poly.lo += lo;
+      poly.hi += hi;
+      for (const atom of term.atoms) {
+        poly.free = union(poly.free, atom.free);
+        poly.indirect ||= atom.indirect;
+      }
+    }
+    return poly;
+  });
+}
+
+export function newVar(extent: Int): Var {
+  const hi = Math.max(highest(extent) - 1, 0);
+  const variable: Var = { kind: "var", id: nextId(), extent, lo: 0, hi, free: [], indirect: false };
+  variable.free = [variable];
+  return variable;
+}
+
+export function newUnknown(slot: number, hint: number, lo: number, hi: number): Unknown {
+  return { kind: "unknown", id: nextId(), slot, hint, lo, hi, free: [], indirect: false };
+}
+
+/** An integer that the GPU computes, as an index. The caller vouches for its range. */
+export function ofValue(expr: Expr, lo: number, hi: number): Int {
+  const make = (id: number): Atom => ({ kind: "value", id, expr, lo, hi, free: expr.free, indirect: true });
+  return ofAtom(intern(`value ${expr.id} ${lo} ${hi}`, make));
+}
+
+function binary(kind: BinaryKind, a: Int, b: Int, lo: number, hi: number): Int {
+  if (lo === hi) return lo;
+  const free = union(freeVars(a), freeVars(b));
+  const make = (id: number): Atom => ({ kind, id, a, b, lo, hi, free, indirect: isIndirect(a) || isIndirect(b) });
+  return ofAtom(intern(`${kind} ${keyOf(a)} ${keyOf(b)}`, make));
+}
+
+export function add(...parts: Int[]): Int {
+  const nonzero = parts.filter((part) => part !== 0);
+  return nonzero.length === 1 ? nonzero[0] : polynomial(nonzero.flatMap(termsOf));
+}
+
+export const sub = (a: Int, b: Int): Int => add(a, mul(b, -1));
+
+export function mul(a: Int, b: Int): Int {
+  if (typeof a === "number" && typeof b === "number") return a * b || 0;
+  if (a === 1 || b === 1) return a === 1 ? b : a;
+  const times = (s: Term, t: Term): Term => ({
+    coefficient: s.coefficient * t.coefficient,
+    atoms: t.atoms.length ? [...s.atoms, ...t.atoms].sort((x, y) => x.id - y.id) : s.atoms,
+  });
+  return polynomial(termsOf(a).flatMap((s) => termsOf(b).map((t) => times(s, t))));
+}
+
+export const product = (factors: readonly Int[]): Int => factors.reduce(mul, 1);
+
+/** A bound on `x` in which no loop variable is left: the largest it can be if `upper`, else the least. */
+function bound(x: Int, upper: boolean): Int {
+  if (typeof x === "number" || (x.free.length === 0 && !x.indirect)) return x;
+  const atomBound = (atom: Atom, up: boolean): Int => {
+    if (atom.free.length === 0 && !atom.indirect) return ofAtom(atom);
+    if (atom.kind === "var" && up) return sub(atom.extent, 1);
+    if (atom.kind === "mod" && up) return sub(atom.b, 1);
+    if (atom.kind === "div") return div(bound(atom.a, up), atom.b);
+    if (atom.kind === (up ? "min" : "max")) return bound((atom as { b: Int }).b, up);
+    return up ? atom.hi : atom.lo;
+  };
+  const termBound = (term: Term): Int =>
+    term.atoms.length > 1 && term.atoms.some((atom) => atom.lo < 0)
+      ? termRange(term)[+upper]
+      : product([term.coefficient, ...term.atoms.map((atom) => atomBound(atom, upper === term.coefficient > 0))]);
+  return add(...x.terms.map(termBound));
+}
+
+/** True only if `a <= b` in every run. */
+export function alwaysAtMost(a: Int, b: Int): boolean {
+  if (highest(a) <= lowest(b)) return true;
+  const gap = sub(b, a);
+  return lowest(gap) >= 0 || (highest(gap) >= 0 && lowest(bound(gap, false)) >= 0);
+}
+
+const alwaysBelow = (x: Int, limit: Int): boolean => alwaysAtMost(0, x) && alwaysAtMost(add(x, 1), limit);
+
+function withoutAtoms(atoms: readonly Atom[], removed: readonly Atom[]): Atom[] {
+  const rest = [...atoms];
+  for (const atom of removed) if (rest.includes(atom)) rest.splice(rest.indexOf(atom), 1);
+  return rest;
+}
+
+/** Long division: `x = quotient * d + remainder`. */
+function divide(x: Int, d: Int): [quotient: Int, remainder: Int] {
+  const [lead, ...tail] = termsOf(d);
+  const multiples: Term[] = [];
+  for (const term of termsOf(x)) {
+    const atoms = withoutAtoms(term.atoms, lead.atoms);
+    const exact = term.coefficient % lead.coefficient === 0;
+    if (atoms.length + lead.atoms.length === term.atoms.length && (exact || term.atoms.length === 0))
+      multiples.push({ coefficient: Math.floor(term.coefficient / lead.coefficient), atoms });
+  }
+  if (multiples.length === 0) return [0, x];
+  const quotient = polynomial(multiples);
+  const remainder = sub(x, mul(quotient, d));
+  if (tail.length === 0 || quotient === 0) return [quotient, remainder];
+  const [more, rest] = divide(remainder, d);
+  return [add(quotient, more), rest];
+}
+
+const gcd = (a: number, b: number): number => (b === 0 ? Math.abs(a) : gcd(b, a % b));
+
+/** Finds a factor of `d` with `x = high * factor + low` and `0 <= low < factor`: the low part can't reach the quotient. */
+function splitByFactor(x: Int, d: Int): { high: Int; low: Int; factor: Int; rest: Int } | undefined {
+  const divisor = termsOf(d);
+  for (const term of termsOf(x)) {
+    if (term.atoms.length === 0) continue;
+    let { coefficient, atoms } = term;
+    for (const other of divisor) {
+      coefficient = gcd(coefficient, other.coefficient);
+      atoms = withoutAtoms(atoms, withoutAtoms(atoms, other.atoms));
+    }
+    const factor = polynomial([{ coefficient, atoms }]);
+    if (factor === 1 || factor === d) continue;
+    const [high, low] = divide(x, factor);
+    if (alwaysBelow(low, factor)) return { high, low, factor, rest: divide(d, factor)[0] };
+  }
+  return undefined;
+}
+
+/** `x / d` rounded down. `d` is positive and the same for every thread; where it is zero, nothing runs. */
+export function div(x: Int, d: Int): Int {
+  if (d === 1 || d === 0) return d && x;
+  if (typeof x === "number" && typeof d === "number") return Math.floor(x / d);
+  const [quotient, r] = divide(recombine(x), d);
+  if (alwaysBelow(r, d)) return quotient;
+  const split = splitByFactor(r, d);
+  if (split) return add(quotient, div(split.high, split.rest));
+  const inner = soleAtom(r);
+  if (inner?.kind === "div") return add(quotient, div(inner.a, mul(inner.b, d)));
+  if (inner?.kind === "mod" && divide(inner.b, d)[1] === 0)
+    return add(quotient, mod(div(inner.a, d), divide(inner.b, d)[0]));
+  const divisors = [Math.max(lowest(d), 1), Math.max(highest(d), 1)];
+  const corners = divisors.flatMap((each) => [Math.floor(lowest(r) / each), Math.floor(highest(r) / each)]);
+  return add(quotient, binary("div", r, d, Math.min(...corners), Math.max(...corners)));
+}
+
+export function mod(x: Int, d: Int): Int {
+  if (d === 1 || d === 0) return 0;
+  if (typeof x === "number" && typeof d === "number") return x - Math.floor(x / d) * d;
+  const r = divide(recombine(x), d)[1];
+  if (alwaysBelow(r, d)) return r;
+  const split = splitByFactor(r, d);
+  if (split) return add(mul(mod(split.high, split.rest), split.factor), split.low);
+  const inner = soleAtom(r);
+  if (inner?.kind === "mod" && divide(inner.b, d)[1] === 0) return mod(inner.a, d);
+  return binary("mod", r, d, 0, Math.max(highest(d) - 1, 0));
+}
+
+export const ceilDiv = (x: Int, d: Int): Int => div(add(x, d, -1), d);
+export const isMultiple = (x: Int, factor: number): boolean => termsOf(x).every((t) => t.coefficient % factor === 0);
+
+export function min(a: Int, b: Int): Int {
+  if (alwaysAtMost(a, b)) return a;
+  if (alwaysAtMost(b, a)) return b;
+  return binary("min", a, b, Math.min(lowest(a), lowest(b)), Math.min(highest(a), highest(b)));
+}
+
+export function max(a: Int, b: Int): Int {
+  if (alwaysAtMost(b, a)) return a;
+  if (alwaysAtMost(a, b)) return b;
+  return binary("max", a, b, Math.max(lowest(a), lowest(b)), Math.max(highest(a), highest(b)));
+}
+
+const divisions = (x: Int): number =>
+  termsOf(x).filter((term) => term.atoms.some((a) => (a.kind === "div" || a.kind === "mod") && a.free.length)).length;
+
+/** Turns `(x / d) * d + x % d` back into `x`, which undoes a reshape and its inverse. */
+export function recombine(x: Int): Int {
+  const before = divisions(x);
+  if (before < 2) return x;
+  for (const term of termsOf(x)) {
+    const atom = term.atoms.find((each) => each.kind === "mod" && each.free.length > 0);
+    if (atom?.kind !== "mod") continue;
+    const scale = polynomial([{ coefficient: term.coefficient, atoms: withoutAtoms(term.atoms, [atom]) }]);
+    const whole = sub(atom.a, mul(div(atom.a, atom.b), atom.b));
+    const candidate = add(x, mul(scale, sub(whole, ofAtom(atom))));
+    if (divisions(candidate) < before) return recombine(candidate);
+  }
+  return x;
+}
+
+const BINARY = { div, mod, min, max };
+
+/** Rebuilds `x` with each atom that `replace` answers for replaced; `replace` is asked from the outside in. */
+export function mapAtoms(x: Int, replace: (atom: Atom) => Int | undefined, done = new Map<Atom, Int>()): Int {
+  if (typeof x === "number") return x;
+  const mapAtom = (atom: Atom): Int => {
+    let result = done.get(atom) ?? replace(atom);
+    if (result === undefined && "a" in atom)
+      result = BINARY[atom.kind](mapAtoms(atom.a, replace, done), mapAtoms(atom.b, replace, done));
+    result ??= ofAtom(atom);
+    done.set(atom, result);
+    return result;
+  };
+  return add(...x.terms.map((term) => term.atoms.reduce<Int>((p, atom) => mul(p, mapAtom(atom)), term.coefficient)));
+}
+
+/** Every atom in `x`, at any depth. */
+export function atomsOf(x: Int, found = new Set<Atom>()): Set<Atom> {
+  for (const atom of termsOf(x).flatMap((term) => term.atoms)) {
+    if (found.has(atom)) continue;
+    found.add(atom);
+    if ("a" in atom) atomsOf(atom.b, atomsOf(atom.a, found));
+  }
+  return found;
+}
+
+export const usesUnknowns = (x: Int): boolean =>
+  typeof x !== "number" && [...atomsOf(x)].some((atom) => atom.kind === "unknown");
+
+/** The value of `x`, given those of its variables, unknowns and computed values. */
+export function evaluate(x: Int, leaf: (atom: Atom) => number): number {
+  if (typeof x === "number") return x;
+  let sum = 0;
+  for (const term of x.terms) {
+    let value = term.coefficient;
+    for (const atom of term.atoms)
+      value *= "a" in atom ? (BINARY[atom.kind](evaluate(atom.a, leaf), evaluate(atom.b, leaf)) as number) : leaf(atom);
+    sum += value;
+  }
+  return sum;
+}
+
+/** The value of a size in the run whose unknowns are given. */
+export const valueIn = (x: Int, unknowns: readonly number[]): number =>
+  evaluate(x, (atom) => unknowns[(atom as Unknown).slot]);
+
+/** The value of `x` in the run that is being compiled, with loop variables at zero. */
+export const hint = (x: Int): number => evaluate(x, (atom) => (atom.kind === "unknown" ? atom.hint : 0));
+
+/** The row-major position of `index` in `shape`. */
+export const ravel = (index: readonly Int[], shape: readonly Int[]): Int =>
+  recombine(index.reduce<Int>((flat, i, d) => add(mul(flat, shape[d]), i), 0));
+
+/** The index at row-major position `flat` in `shape`. */
+export function unravel(flat: Int, shape: readonly Int[]): Int[] {
+  const index: Int[] = [];
+  const outermost = shape.findIndex((size) => size !== 1);
+  let rest = flat;
+  for (let d = shape.length - 1; d >= 0; d--) {
+    index[d] = d === outermost ? rest : mod(rest, shape[d]);
+    rest = div(rest, shape[d]);
+  }
+  return index;
+}

@@ -1,0 +1,57 @@
+// Tensors made from scalars, and copies.
+import { cast } from "../dtypes.js";
+import { float, type HostFloat, int } from "../expr.js";
+import { demand, isLess } from "../guards.js";
+import type { Int } from "../int.js";
+import * as I from "../int.js";
+import type { Context, OpTable, Scalar } from "../op.js";
+import { commonType, type Operand, scalar } from "../pointwise.js";
+import { compute, Tensor } from "../tensor.js";
+import { broadcastTo, convert } from "../views.js";
+
+function full({ dtype }: Context, shape: readonly Int[], value: Operand): Tensor {
+  if (value instanceof Tensor) return broadcastTo(value, shape);
+  demand(!shape.some((size) => isLess(size, 0)), "a size is negative");
+  const element = scalar(value, dtype.includes("int") ? "i32" : commonType([value]));
+  return compute(shape, dtype, () => (dtype.includes("float") ? element : cast(element, dtype)));
+}
+
+function arange(context: Context, ...bounds: (Scalar | undefined)[]): Tensor {
+  const given = bounds[1] === undefined ? [0, bounds[0]] : bounds;
+  const [start, end, step = 1] = given as (Int | HostFloat)[];
+  if (commonType([start, end, step]) === "i32" && typeof step === "number") {
+    demand(step !== 0, "the step is zero");
+    const span = I.mul(I.sub(end as Int, start as Int), Math.sign(step));
+    const length = I.max(I.ceilDiv(span, Math.abs(step)), 0);
+    return compute([length], context.dtype, ([i]) => int(I.add(start as Int, I.mul(i, step))));
+  }
+  const length = context.derive("int", [start, end, step], (a, b, by) => Math.max(Math.ceil((b - a) / by), 0));
+  return compute([length as Int], context.dtype, ([i]) => float(i).mul(scalar(step, "f32")).add(scalar(start, "f32")));
+}
+
+const itself = (_: Context, x: Tensor): Tensor => x;
+const copyInto = (target: Tensor, source: Tensor): Tensor => broadcastTo(convert(source, target.dtype), target.shape);
+
+export const CREATION: OpTable = {
+  full,
+  arange,
+  zeros: (context, shape: Int[]) => full(context, shape, 0),
+  ones: (context, shape: Int[]) => full(context, shape, 1),
+  empty: (context, shape: Int[]) => full(context, shape, 0),
+  empty_strided: (context, shape: Int[]) => full(context, shape, 0),
+  scalar_tensor: (context, value: Scalar) => full(context, [], value),
+  full_like: (context, x: Tensor, value: Scalar) => full(context, x.shape, value),
+  fill: (context, x: Tensor, value: Operand) => full(context, x.shape, value),
+  zeros_like: (context, x: Tensor) => full(context, x.shape, 0),
+  ones_like: (context, x: Tensor) => full(context, x.shape, 1),
+
+  // The cast to the result's dtype, which every op gets, is all that these do.
+  _to_copy: itself,
+  alias: itself,
+  clone: itself,
+  detach: itself,
+  lift_fresh: itself,
+  "et_vk.prepack": itself,
+  copy: (_, target: Tensor, source: Tensor) => copyInto(target, source),
+  copy_: ({ mutate }, target: Tensor, source: Tensor) => mutate(target, copyInto(target, source)),
+};

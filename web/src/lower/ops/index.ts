@@ -1,0 +1,33 @@
+// The op table. An entry says what an op computes, and never mentions a buffer or a workgroup.
+import type { OpTable } from "../op.js";
+import { ARITHMETIC } from "./arithmetic.js";
+import { CREATION } from "./creation.js";
+import { INDEXING } from "./indexing.js";
+import { LINEAR } from "./linear.js";
+import { LLM } from "./llm.js";
+import { MATH } from "./math.js";
+import { NORMS } from "./norms.js";
+import { POOLING } from "./pooling.js";
+import { QUANTIZED } from "./quantized.js";
+import { REDUCTIONS } from "./reductions.js";
+import { SCALARS } from "./scalars.js";
+import { SHAPES } from "./shapes.js";
+import { TRAINING } from "./training.js";
+import { XNNPACK } from "./xnnpack.js";
+
+export const OPS: OpTable = {
+  ...ARITHMETIC,
+  ...CREATION,
+  ...INDEXING,
+  ...LINEAR,
+  ...LLM,
+  ...MATH,
+  ...NORMS,
+  ...POOLING,
+  ...QUANTIZED,
+  ...REDUCTIONS,
+  ...SCALARS,
+  ...SHAPES,
+  ...TRAINING,
+  ...XNNPACK,
+};
