@@ -1,0 +1,49 @@
+# Every target does the set-up that it needs.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
+
+.PHONY: setup build browser demo test test-models test-install lint format
+
+setup: browser
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm install --no-audit --no-fund
+	touch $@
+
+build: node_modules/.package-lock.json
+	npm run --silent build
+
+browser: .venv/installed build
+	$(BIN)/webpte doctor || { $(BIN)/playwright install --with-deps chromium && $(BIN)/webpte doctor; }
+
+demo: setup
+	$(BIN)/webpte demo
+
+test: setup
+	npm test
+	$(PYTEST)
+
+# Downloads MiniLM and ResNet-50.
+test-models: setup
+	$(PYTEST) -m slow e2e/test_real_models.py
+
+# Installs a wheel, and the last commit by its git URL, into new environments.
+test-install: setup
+	$(PYTEST) -m slow e2e/test_install.py
+
+lint: .venv/installed node_modules/.package-lock.json
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	npm run --silent check
+
+format: .venv/installed node_modules/.package-lock.json
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	npx biome check --write .
