@@ -1,5 +1,6 @@
 """A module to an ExportedProgram, refusing what would run differently in the browser."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -18,7 +19,11 @@ PRECISIONS = ("f32", "f16")
 def explained(failure: str) -> Iterator[None]:
     """torch and executorch raise every kind of exception for a model that they cannot take."""
     try:
-        yield
+        with warnings.catch_warnings():
+            # Neither is the user's concern: the first is torch's own use of its API, and we save the state.
+            warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+            warnings.filterwarnings("ignore", "Mutation on a buffer", UserWarning)
+            yield
     except Error:
         raise
     except Exception as error:

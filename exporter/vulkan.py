@@ -61,7 +61,25 @@ class _Partitioner(Partitioner):  # type: ignore[misc]
                 # The block list of modules is the partitioner's only switch for a single node.
                 stack = node.meta.get("nn_module_stack") or {}
                 node.meta["nn_module_stack"] = {**stack, _UNDELEGATED: (_UNDELEGATED, _UNDELEGATED)}
-        return self._stock.partition(program)
+        result = self._stock.partition(program)
+        for tag in list(result.partition_tags):
+            nodes = [node for node in program.graph.nodes if node.meta.get("delegation_tag") == tag]
+            if _reads_only_literals(nodes):
+                del result.partition_tags[tag]
+                for node in nodes:
+                    del node.meta["delegation_tag"]
+        return result
+
+
+def _reads_only_literals(nodes: list[Node]) -> bool:
+    """The backend crashes on such a blob: the cast of the 1 in an undelegated `x + 1`, for example."""
+    values = [
+        source.meta.get("val")
+        for node in nodes
+        for source in node.all_input_nodes
+        if source.op == "placeholder" or source not in nodes
+    ]
+    return all(getattr(value, "constant", None) is not None for value in values if isinstance(value, torch.Tensor))
 
 
 def _touches_state(node: Node, program: ExportedProgram) -> bool:

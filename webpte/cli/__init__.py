@@ -4,14 +4,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pkgutil import iter_modules
 
+from webpte.cli.common import printable
 from webpte.errors import Error
 
-COMMANDS = [
-    "run",
-    "inspect",
-    "doctor",
-]
+COMMANDS = [module.name for module in iter_modules(__path__) if module.name != "common"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(options.command(options) or 0)
     except Error as error:
-        print(f"webpte: {error}", file=sys.stderr)
+        print(printable(f"webpte: {error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("webpte: interrupted", file=sys.stderr)

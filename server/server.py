@@ -1,0 +1,120 @@
+import asyncio
+import secrets
+import socket
+import threading
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+from weakref import WeakValueDictionary
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Response, WebSocket
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+from webpte.errors import Error
+from webpte.server.channel import Channel
+from webpte.server.guard import Guard
+
+T = TypeVar("T")
+
+_HERE = Path(__file__).resolve().parent
+# The built runtime and pages: inside the package in a wheel, and beside the sources in a checkout.
+STATIC = _HERE / "static" if _HERE.parent.name == "webpte" else _HERE.parent / "web" / "dist"
+MAX_MESSAGE = 1 << 30
+
+
+class Server:
+    """FastAPI under uvicorn, on a thread of its own. It serves from construction until `close`.
+
+    The built runtime and pages are at the root. Add routes to `app`, and files with `register`.
+    """
+
+    def __init__(self, host: str = "127.0.0.1", port: int = 0, *, max_body: int = 1 << 26) -> None:
+        if not (STATIC / "webpte.js").is_file():
+            raise Error(f"The runtime is not built in {STATIC}: run `make build` in the checkout.", "setup")
+        is_ipv6 = ":" in host
+        try:
+            listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
+        except (OSError, OverflowError) as error:
+            raise Error(f"Cannot listen on {host} port {port}: {error}.", "network") from error
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.port: int = listener.getsockname()[1]
+        self.url = f"http://{f'[{host}]' if is_ipv6 else host}:{self.port}"
+        self.token = secrets.token_urlsafe()
+        self._files: dict[str, Path | bytes] = {}
+        self._channels: WeakValueDictionary[str, Channel] = WeakValueDictionary()
+
+        self.app = FastAPI(openapi_url=None)
+        self.app.add_api_route("/files/{key}/{name}", self._serve_file, methods=["GET", "HEAD"])
+        self.app.add_api_websocket_route("/channels/{key}", self._serve_channel)
+        self.app.router.default = StaticFiles(directory=STATIC)  # so that routes added later come first
+        config = uvicorn.Config(
+            Guard(self.app, host, self.token, max_body),
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=1,
+            ws="websockets-sansio",
+            ws_max_size=MAX_MESSAGE,
+            ws_per_message_deflate=False,
+            ws_ping_interval=None,
+        )
+        self._uvicorn = uvicorn.Server(config)
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._thread = threading.Thread(target=self._serve, args=[listener], name="webpte-server", daemon=True)
+        self._thread.start()
+
+    def register(self, source: Path | bytes, name: str) -> str:
+        """Serve a file or bytes, under a path that cannot be guessed, and return that path."""
+        key = secrets.token_urlsafe()
+        self._files[key] = source
+        return f"/files/{key}/{quote(name, safe='', errors='replace')}"
+
+    def unregister(self, path: str) -> None:
+        del self._files[path.split("/")[2]]
+
+    def channel(self, on_message: Callable[[bytes], None]) -> Channel:
+        key = secrets.token_urlsafe()
+        channel = self._channels[key] = Channel(f"channels/{key}?token={self.token}", on_message)
+        return channel
+
+    def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine on the server's event loop and wait for it. Ctrl-C cancels it."""
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def close(self) -> None:
+        self._uvicorn.should_exit = True
+        self._thread.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _serve(self, listener: socket.socket) -> None:
+        with listener, self._runner:
+            self._runner.run(self._uvicorn.serve([listener]))
+
+    async def _serve_file(self, key: str) -> Response:
+        source = self._files.get(key)
+        if source is None:
+            raise HTTPException(404)
+        respond = Response if isinstance(source, bytes) else _LargeFileResponse
+        return respond(source, media_type="application/octet-stream")
+
+    async def _serve_channel(self, socket: WebSocket, key: str) -> None:
+        channel = self._channels.pop(key, None)
+        await (channel.serve(socket) if channel else socket.close())
+
+
+class _LargeFileResponse(FileResponse):
+    chunk_size = 1 << 22  # each chunk costs a hop to a worker thread

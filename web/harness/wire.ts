@@ -1,0 +1,66 @@
+// The messages that Python and the page exchange. webpte/wire.py describes the layout.
+import type { Input, Output } from "../src/types.js";
+
+const ALIGNMENT = 8;
+const ARRAYS = {
+  float64: Float64Array,
+  float32: Float32Array,
+  int64: BigInt64Array,
+  uint64: BigUint64Array,
+  int32: Int32Array,
+  uint32: Uint32Array,
+  int16: Int16Array,
+  uint16: Uint16Array,
+  int8: Int8Array,
+  uint8: Uint8Array,
+};
+
+type WireValue =
+  | { array: keyof typeof ARRAYS; shape: number[]; offset: number; dtype?: string }
+  | { number: string }
+  | { list: WireValue[] }
+  | { plain: boolean | string | null };
+
+const aligned = (bytes: number) => Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
+
+/** Tensors are views of `message`, not copies. */
+export function decode<Header>(message: ArrayBuffer): { header: Header; values: Input[] } {
+  const length = new DataView(message).getUint32(0, true);
+  const { header, values } = JSON.parse(new TextDecoder().decode(new Uint8Array(message, 4, length)));
+  const start = aligned(4 + length);
+  const unpack = (value: WireValue): Input => {
+    if ("number" in value) return Number(value.number);
+    if (!("array" in value)) return (value as { plain: boolean }).plain;
+    const count = value.shape.reduce((a, b) => a * b, 1);
+    return { data: new ARRAYS[value.array](message, start + value.offset, count), shape: value.shape };
+  };
+  return { header, values: values.map(unpack) };
+}
+
+export function encode(header: object, values: Output[] = []): Uint8Array<ArrayBuffer> {
+  const parts: [offset: number, bytes: Uint8Array][] = [];
+  let size = 0;
+  const pack = (value: Output): WireValue => {
+    if (typeof value === "number") return { number: Object.is(value, -0) ? "-0" : String(value) };
+    if (Array.isArray(value)) return { list: value.map(pack) };
+    if (value === null || typeof value !== "object") return { plain: value };
+    const { data, shape, dtype } = value;
+    const array = Object.entries(ARRAYS).find(([, type]) => data instanceof type)?.[0] as keyof typeof ARRAYS;
+    const offset = size;
+    parts.push([offset, new Uint8Array(data.buffer, data.byteOffset, data.byteLength)]);
+    size = aligned(size + data.byteLength);
+    return { array, shape, offset, dtype };
+  };
+  const text = new TextEncoder().encode(JSON.stringify({ header, values: values.map(pack) }, jsonSafe));
+  const start = aligned(4 + text.length);
+  const message = new Uint8Array(start + size);
+  new DataView(message.buffer).setUint32(0, text.length, true);
+  message.set(text, 4);
+  for (const [offset, bytes] of parts) message.set(bytes, start + offset);
+  return message;
+}
+
+/** A signature may hold a constant tensor. */
+function jsonSafe(_: string, value: unknown): unknown {
+  return ArrayBuffer.isView(value) ? Array.from(value as Uint8Array, Number) : value;
+}

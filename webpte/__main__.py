@@ -1,0 +1,5 @@
+import sys
+
+from webpte.cli import main
+
+sys.exit(main())

@@ -1,0 +1,170 @@
+"""Headless Chrome, as a place to load and run .pte files."""
+
+import asyncio
+import itertools
+import os
+from collections.abc import Coroutine, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from webpte import chrome
+from webpte.errors import Error
+from webpte.exporter import Program
+from webpte.files import StrPath
+from webpte.model import Model
+from webpte.server import Server
+from webpte.session import Adapter, Session
+
+T = TypeVar("T")
+Source = StrPath | bytes | bytearray | memoryview
+
+ADAPTERS = ("auto", "hardware", "software")
+_START_SECONDS = 60.0
+_PROBE_SECONDS = 30.0
+
+
+class Browser:
+    """Starts Chrome at once; `close` or a `with` block stops it. Threads may share it.
+
+    `adapter` is "hardware", "software" or "auto" (hardware if there is any), by default from WEBPTE_ADAPTER.
+    `executable` defaults to WEBPTE_CHROME, and then to the first browser found. `flags` are added to Chrome's.
+    A call that takes more than `timeout` seconds stops the browser. The next `load` starts another.
+    """
+
+    def __init__(
+        self,
+        *,
+        adapter: str | None = None,
+        executable: StrPath | None = None,
+        flags: Sequence[str] = (),
+        timeout: float = 300.0,
+    ) -> None:
+        self._wanted = adapter or os.environ.get("WEBPTE_ADAPTER") or "auto"
+        if self._wanted not in ADAPTERS:
+            raise Error(f"Unknown adapter {self._wanted!r}: choose from {', '.join(ADAPTERS)}.")
+        self.timeout = timeout
+        self._executable = None if executable is None else os.fspath(executable)
+        self._flags = list(flags)
+        self._model_ids = itertools.count()
+        self._starting = asyncio.Lock()
+        self._session: Session | None = None
+        self._closed = False
+        self.server = Server()
+        try:
+            self._call(self._live_session())
+        except BaseException:
+            self.close()
+            raise
+
+    adapter: Adapter
+    version: str
+    launch_options: dict[str, Any]  # for Playwright's `chromium.launch`, to start another browser like this one
+
+    def load(
+        self,
+        source: Source | Program,
+        *,
+        data: Iterable[Source] = (),
+        profile: str | None = None,
+        fusion: bool = True,
+    ) -> Model:
+        """Load a .pte, given as a path, bytes or a program, with the .ptd files in `data`.
+
+        `profile` forces one of the runtime's device profiles. With `fusion=False`, every op's result is stored.
+        """
+        data = [data] if isinstance(data, str | bytes | os.PathLike) else list(data)
+        if isinstance(source, Program):
+            source, data = source.pte, [*source.data.values(), *data]
+        session = self._call(self._live_session())
+        model_id = next(self._model_ids)
+
+        def request(call: dict[str, Any], inputs: Sequence[Any] = ()) -> tuple[Any, list[Any]]:
+            if call["action"] == "dispose" and not session.alive:
+                return None, []
+            return self._call(session.request(call | {"model": model_id}, inputs, self.timeout))
+
+        with ExitStack() as served:
+            url = self._serve(source, "model.pte", served)
+            options = {"data": [self._serve(part, "data.ptd", served) for part in data], "fusion": fusion}
+            if profile is not None:
+                options["profile"] = profile
+            return Model(request, request({"action": "load", "url": url, "options": options})[0])
+
+    def evaluate(self, script: str, argument: Any = None) -> Any:
+        """Call a JavaScript function in the harness page, where `import("/webpte.js")` gives the runtime.
+
+        `script` is the function's source. The argument and the awaited result travel as JSON.
+        """
+        call = {"action": "evaluate", "script": script, "argument": argument}
+        return self._call(self._call(self._live_session()).request(call, (), self.timeout))[0]
+
+    def close(self) -> None:
+        if not self._closed:
+            with self.server:
+                self._closed = True
+                self.server.call(self._stop())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _serve(self, source: Source, name: str, served: ExitStack) -> str:
+        if isinstance(source, bytes | bytearray | memoryview):
+            url = self.server.register(bytes(source), name)
+        elif isinstance(source, str | os.PathLike):
+            path = Path(source)
+            try:
+                path.open("rb").close()
+            except OSError as error:
+                raise Error(f"Cannot read {path}: {error.strerror}.", "io") from error
+            url = self.server.register(path.absolute(), path.name)
+        else:
+            raise Error(f"Cannot load a {type(source).__name__}: give a path, bytes or the result of webpte.export.")
+        served.callback(self.server.unregister, url)
+        return url
+
+    def _call(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._closed:
+            work.close()
+            raise Error("The browser is closed.", "disposed")
+        return self.server.call(work)
+
+    async def _stop(self) -> None:
+        async with self._starting:
+            if self._session:
+                await self._session.close()
+
+    async def _live_session(self) -> Session:
+        async with self._starting:
+            if self._session and self._session.alive:
+                return self._session
+            session = await self._start_best()
+            self.adapter, self.version, self.launch_options = session.adapter, session.version, session.launch_options
+            # A restart keeps to this kind of adapter, so that results never change their source unnoticed.
+            self._wanted = "software" if session.adapter.software else "hardware"
+            return session
+
+    async def _start_best(self) -> Session:
+        if self._wanted == "hardware" or (self._wanted == "auto" and chrome.may_have_gpu()):
+            try:
+                session = await self._start(chrome.HARDWARE_FLAGS, _PROBE_SECONDS)
+                if not session.adapter.software:
+                    return session
+                reason = f"It offers only {session.adapter}."
+            except Error as error:
+                if error.code == "no-browser":
+                    raise
+                reason = str(error)
+            if self._wanted == "hardware":
+                raise Error(f"Chrome has no hardware adapter. {reason} `webpte doctor` lists cures.", "no-webgpu")
+        return await self._start(chrome.SOFTWARE_FLAGS, _START_SECONDS)
+
+    async def _start(self, flags: list[str], timeout: float) -> Session:
+        if self._session:
+            await self._session.close()
+        self._session = Session(self.server)
+        await self._session.start(self._executable, [*flags, *self._flags], timeout)
+        return self._session

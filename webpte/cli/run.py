@@ -1,0 +1,61 @@
+"""Run a .pte file in the browser on inputs from .npy or .npz files."""
+
+import io
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from webpte.browser import Browser
+from webpte.cli.common import add_model_arguments, printable, tensor_type
+from webpte.errors import Error
+from webpte.files import write_atomically
+from webpte.tensors import Array
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument("inputs", nargs="*", help=".npy and .npz files, whose arrays are the inputs, in order")
+    parser.add_argument("--method", help='default: "forward", or the only method')
+    parser.add_argument("-o", "--output", metavar="NPZ", help="save the outputs, as output_0, output_1, ...")
+
+
+def run(options: Namespace) -> None:
+    inputs = [array for path in options.inputs for array in read_arrays(path)]
+    with Browser(adapter=options.adapter) as browser, browser.load(options.model, data=options.data) as model:
+        outputs = model.run(*inputs, method=options.method)
+    if options.output:
+        archive = io.BytesIO()
+        arrays: dict[str, Any] = {f"output_{index}": value for index, value in enumerate(outputs) if value is not None}
+        np.savez(archive, **arrays)
+        write_atomically(options.output, archive.getvalue())
+    if options.json:
+        print(json.dumps({"adapter": asdict(browser.adapter), "outputs": [_to_json(value) for value in outputs]}))
+        return
+    print(f"adapter: {browser.adapter}")
+    for index, value in enumerate(outputs):
+        kind = tensor_type(value.dtype, value.shape) if isinstance(value, np.ndarray) else type(value).__name__
+        print(printable(f"output {index}: {kind}\n{value}"))
+
+
+def read_arrays(path: str) -> list[Array]:
+    try:
+        with open(path, "rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
+    except OSError as error:
+        raise Error(f"Cannot read {path}: {error.strerror or error}.", "io") from error
+    except (ValueError, EOFError, BadZipFile, MemoryError) as error:
+        raise Error(f"{path} is not a whole .npy or .npz file of numbers. Write it with numpy.save.") from error
+
+
+def _to_json(value: Any) -> Any:
+    """JSON has no infinity or NaN, so they are the strings "inf", "-inf" and "nan"."""
+    if isinstance(value, np.ndarray):
+        return {"dtype": value.dtype.name, "shape": value.shape, "data": _to_json(value.reshape(-1).tolist())}
+    if isinstance(value, list):
+        return [_to_json(item) for item in value]
+    return str(value) if isinstance(value, float) and not np.isfinite(value) else value

@@ -1,0 +1,82 @@
+"""A program that is loaded in the browser."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from webpte.errors import Error
+from webpte.tensors import to_numpy
+
+Request = Callable[[dict[str, Any], Sequence[Any]], tuple[Any, list[Any]]]
+
+
+class Model:
+    """Made by `Browser.load`. Descriptions are the runtime's own objects (web/src/types.ts), as dicts and lists.
+
+    Wherever `method` is left out, it is "forward", or the only method that the file has.
+    """
+
+    def __init__(self, request: Request, signatures: list[dict[str, Any]]) -> None:
+        self._request = request
+        self.methods = {signature["name"]: signature for signature in signatures}
+        self.last_run_ms: float | None = None  # as the page measured it, without the transfer from Python
+
+    def run(self, *inputs: Any, method: str | None = None) -> list[Any]:
+        """Arrays, torch tensors, nested lists or numbers in; a list of arrays (or Python scalars) out."""
+        signature = self._signature(method)
+        call = {"action": "run", "method": signature["name"]}
+        self.last_run_ms, outputs = self._request(call, _prepare(inputs, signature))
+        # JavaScript doesn't tell 2.0 from 2.
+        floats = {index for index, spec in enumerate(signature["outputs"]) if spec.get("type") == "float"}
+        return [float(output) if index in floats else output for index, output in enumerate(outputs)]
+
+    def describe(self, shapes: Sequence[Sequence[int]] | None = None, *, method: str | None = None) -> Any:
+        """The dispatches, pipelines and GPU bytes for these input shapes, by default the file's upper bounds."""
+        call = {"action": "describe", "method": self._signature(method)["name"]}
+        if shapes is not None:
+            call["shapes"] = [[int(size) for size in shape] for shape in shapes]
+        return self._request(call, ())[0]
+
+    def profile(self, *inputs: Any, method: str | None = None) -> Any:
+        """Run once, and return the dispatches, each with its GPU time under "ms"."""
+        signature = self._signature(method)
+        return self._request({"action": "profile", "method": signature["name"]}, _prepare(inputs, signature))[0]
+
+    def reset(self) -> None:
+        """Give mutable buffers their first values again."""
+        self._request({"action": "reset"}, ())
+
+    def close(self) -> None:
+        self._request({"action": "dispose"}, ())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _signature(self, method: str | None) -> dict[str, Any]:
+        name = method or (next(iter(self.methods)) if len(self.methods) == 1 else "forward")
+        if name not in self.methods:
+            raise Error(f"The model has no method {name!r}. It has: {', '.join(self.methods)}.")
+        return self.methods[name]
+
+
+def _prepare(inputs: Sequence[Any], signature: dict[str, Any]) -> list[Any]:
+    """Arrays and scalars that the wire can carry. The runtime checks them against the signature."""
+    scalars = {index for index, spec in enumerate(signature["inputs"]) if spec["kind"] != "tensor"}
+    prepared = []
+    for index, value in enumerate(inputs):
+        if index in scalars and (value is None or isinstance(value, str)):
+            prepared.append(value)
+            continue
+        try:
+            array = to_numpy(value)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise Error(f"Input {index} is not a dense, rectangular array: {error}") from error
+        if array.dtype.kind not in "biuf" or array.dtype.itemsize > np.dtype(np.int64).itemsize:
+            found = f"{type(value).__name__} with dtype {array.dtype}"
+            raise Error(f"Input {index} must hold booleans, or integers or floats of up to 64 bits; it is a {found}.")
+        prepared.append(array.item() if index in scalars and array.ndim == 0 else array)
+    return prepared
