@@ -44,6 +44,8 @@ export interface ScalarValue {
   kind: "scalar";
   type: "int" | "float" | "bool";
   initial: number;
+  /** Set on an input that was None or a string at export. It is fixed at that, and nothing reads it. */
+  fixed?: string | null;
 }
 
 export type Value = TensorValue | ScalarValue;
@@ -88,6 +90,8 @@ export interface Method {
   name: string;
   values: Value[];
   inputs: number[];
+  /** By position, where the file records one. */
+  inputNames?: (string | undefined)[];
   outputs: Argument[];
   instructions: Instruction[];
 }

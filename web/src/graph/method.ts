@@ -7,6 +7,7 @@ import { type Delegate, elementCount, isRef, type MethodBuilder } from "./builde
 import { COMPLEX64, FLOAT64, MAY_GIVE_FLOAT64, MAY_USE_COMPLEX, refuseFloat64 } from "./dtypes.js";
 import type { Jump, Method } from "./graph.js";
 import { isInPlace, mutatedArguments, opName } from "./names.js";
+import { leafKeys } from "./pytree.js";
 import { Registers } from "./registers.js";
 
 export interface OpenDelegate {
@@ -123,7 +124,9 @@ export function readMethod(plan: fb.ExecutionPlan, builder: MethodBuilder, deleg
   ) {
     throw refuseFloat64("for an input or output");
   }
-  const inputs = inputIds.map((index) => registers.write(index).ref);
+  const inputs = inputIds.map((index) => registers.input(index).ref);
+  const keys = leafKeys(plan.containerMetaType()?.encodedInpStr() ?? "");
+  const inputNames = inputIds.map((index, position) => registers.tensor(index)?.name ?? keys[position]);
 
   const starts: number[] = [];
   const jumps: Jump[] = [];
@@ -147,5 +150,6 @@ export function readMethod(plan: fb.ExecutionPlan, builder: MethodBuilder, deleg
   for (const jump of jumps) jump.target = present(starts[jump.target], "the target of a jump");
 
   const outputs = outputIds.map((index) => registers.read(index));
-  return { name: builder.name, values: builder.values, inputs, outputs, instructions: builder.instructions };
+  const { name, values, instructions } = builder;
+  return { name, values, inputs, inputNames, outputs, instructions };
 }

@@ -222,6 +222,12 @@ export class Registers {
     return this.ref(to);
   }
 
+  input(index: number): Ref {
+    if (this.kind(index) !== fb.KernelTypes.Null && this.kind(index) !== fb.KernelTypes.String)
+      return this.write(index);
+    return this.builder.add({ kind: "scalar", type: "int", initial: 0, fixed: this.literal(index) as string | null });
+  }
+
   /** A value as the place for a result. */
   write(index: number): Ref {
     const ref = this.ref(index);
