@@ -1,12 +1,48 @@
 // Builds the runtime and the pages into web/dist.
+import { existsSync } from "node:fs";
+import { mkdir, rename, writeFile } from "node:fs/promises";
+import { basename } from "node:path";
 import { build } from "esbuild";
 
-await build({
-  entryPoints: { webpte: "web/src/index.ts" },
+// A page is a folder under web/ with index.html and main.ts. It becomes NAME.html and NAME.js.
+const PAGES = ["harness"];
+
+// Everything else loads the built core, the very file that users get, rather than a copy of its own.
+const builtCore = {
+  name: "built-core",
+  setup(bundler) {
+    const core = { path: "./webpte.js", external: true };
+    bundler.onResolve({ filter: /(\/src|^\.\.)\/(index|errors)\.js$/ }, () => core);
+    bundler.onResolve({ filter: /\/src\/generate\/index\.js$/ }, () => ({ path: "./generate.js", external: true }));
+  },
+};
+
+const common = {
   outdir: "web/dist",
   bundle: true,
   format: "esm",
   minify: true,
-  loader: { ".wgsl": "text" },
+  loader: { ".wgsl": "text", ".html": "copy" },
   logLevel: "warning",
-});
+  write: false,
+};
+
+const builds = await Promise.all([
+  build({ ...common, entryPoints: { webpte: "web/src/index.ts" } }),
+  build({
+    ...common,
+    entryPoints: [
+      ...[{ in: "web/src/generate/index.ts", out: "generate" }].filter((entry) => existsSync(entry.in)),
+      ...PAGES.flatMap((page) => ["main.ts", "index.html"].map((file) => ({ in: `web/${page}/${file}`, out: page }))),
+    ],
+    plugins: [builtCore],
+  }),
+]);
+
+// A running server, or a second build, never sees half a file.
+await mkdir("web/dist", { recursive: true });
+for (const { path, contents } of builds.flatMap((result) => result.outputFiles)) {
+  const partial = `web/dist/.${basename(path)}.${process.pid}`;
+  await writeFile(partial, contents);
+  await rename(partial, path);
+}

@@ -18,13 +18,55 @@ export interface OutputTensor {
   dtype: DType;
 }
 
-export type Input = InputTensor | number | boolean;
-export type Output = OutputTensor | number | boolean | string | null | Output[];
+/** Row-major elements on the GPU, 32 bits each: f32 for the float dtypes, i32 for all others. */
+export interface GpuTensor {
+  /** As an input, it needs the usage COPY_SRC. */
+  buffer: GPUBuffer;
+  shape: readonly number[];
+  dtype: DType;
+}
+
+export type ImageSource =
+  ImageBitmap | ImageData | HTMLImageElement | HTMLVideoElement | VideoFrame | HTMLCanvasElement | OffscreenCanvas;
+
+/** A float input gets (pixel / 255 - mean) / std, and a uint8 input gets the pixel. */
+export interface ImageInput {
+  image: ImageSource;
+  mean?: number | readonly number[];
+  std?: number | readonly number[];
+  /** "cover" (the default) crops the centre to the input's proportions; "fill" stretches. */
+  fit?: "cover" | "fill";
+  /** For a dynamic input; its upper bounds by default. */
+  shape?: readonly number[];
+}
+
+export type NestedArray = readonly (number | bigint | boolean | NestedArray)[];
+
+export type Input =
+  | InputTensor
+  | GpuTensor
+  | ImageInput
+  | ImageSource
+  | InputTensor["data"]
+  | NestedArray
+  | number
+  | bigint
+  | boolean
+  | null;
+
+/** By position, or one object that has them by name. */
+export type Inputs = Input[] | [Record<string, Input>];
+
+export type Output<Tensor = OutputTensor> = Tensor | number | boolean | string | null | Output<Tensor>[];
+
+/** The shape of a dynamic tensor holds upper bounds. */
+export type TensorSpec = { kind: "tensor"; name?: string; dtype: DType; shape: number[]; dynamic: boolean };
 
 export type ValueSpec =
-  | { kind: "tensor"; dtype: DType; shape: number[]; dynamic: boolean }
-  | { kind: "scalar"; type: "int" | "float" | "bool" }
-  | { kind: "constant"; value: Output };
+  | TensorSpec
+  | { kind: "scalar"; name?: string; type: "int" | "float" | "bool" }
+  | { kind: "constant"; name?: string; value: Output }
+  | { kind: "list"; name?: string; items: ValueSpec[] };
 
 export interface Signature {
   name: string;
@@ -57,4 +99,43 @@ export interface AdapterInfo {
   description: string;
   software: boolean;
   features: string[];
+}
+
+export interface ProfiledDispatch extends DispatchInfo {
+  ms: number;
+}
+
+export interface TracedDispatch extends DispatchInfo {
+  /** The method's instructions that were fused into the dispatch. */
+  instructions: number[];
+  /** The instruction whose result `tensor` is. */
+  instruction: number;
+  tensor: OutputTensor;
+}
+
+export type FilePart = string | URL | Response | Blob | ArrayBuffer | ArrayBufferView;
+
+/** A file, or its parts in order. */
+export type FileSource = FilePart | readonly FilePart[];
+
+export interface Progress {
+  loaded: number;
+  /** Absent while some server has not given a size. */
+  total?: number;
+}
+
+export interface LoadOptions {
+  /** The model's .ptd files. */
+  data?: readonly FileSource[];
+  /** Follows the download of all the files together. */
+  onProgress?: (progress: Progress) => void;
+  signal?: AbortSignal;
+  /** Keeps files that were given by URL in the browser's Cache API. */
+  cache?: boolean;
+  /** The page's own device, which is never destroyed. */
+  device?: GPUDevice;
+  /** Forces the kernels that this kind of adapter would get. */
+  profile?: "baseline" | "software" | "discrete" | "integrated";
+  /** False gives each op a dispatch of its own. */
+  fusion?: boolean;
 }
