@@ -377,3 +377,22 @@ fn pack_float16_f32(x: f32) -> i32 {
 fn pack_bfloat16_f32(x: f32) -> i32 {
   return i32(select(bitcast<u32>(x) >> 16u, 0x7fc0u, is_nan_f32(x)));
 }
+
+// An integer that orders as the float does. The two zeros are equal, and every NaN comes last.
+fn sort_key_f32(x: f32) -> i32 {
+  let magnitude = bitcast<i32>(x) & 0x7fffffff;
+  return select(select(magnitude, -magnitude, bitcast<i32>(x) < 0), 0x7fffffff, is_nan_f32(x));
+}
+
+// A bijection in which every bit of the input affects every bit of the result: MurmurHash3's last step.
+fn scramble(word: u32) -> u32 {
+  let a = (word ^ (word >> 16u)) * 0x85ebca6bu;
+  let b = (a ^ (a >> 13u)) * 0xc2b2ae35u;
+  return b ^ (b >> 16u);
+}
+
+// 32 random bits. The seed goes in twice, so that two seeds never give one sequence at an offset.
+fn random_i32(seed: i32, counter: i32) -> i32 {
+  let key = scramble(u32(seed));
+  return bitcast<i32>(scramble(scramble(u32(counter) * 0x9e3779b9u + key) ^ scramble(key + 0x9e3779b9u)));
+}

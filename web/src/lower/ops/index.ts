@@ -7,10 +7,13 @@ import { LINEAR } from "./linear.js";
 import { LLM } from "./llm.js";
 import { MATH } from "./math.js";
 import { NORMS } from "./norms.js";
+import { ORDERING } from "./ordering.js";
 import { POOLING } from "./pooling.js";
 import { QUANTIZED } from "./quantized.js";
 import { REDUCTIONS } from "./reductions.js";
+import { RESAMPLING } from "./resampling.js";
 import { SCALARS } from "./scalars.js";
+import { SCATTER } from "./scatter.js";
 import { SHAPES } from "./shapes.js";
 import { TRAINING } from "./training.js";
 import { XNNPACK } from "./xnnpack.js";
@@ -23,10 +26,13 @@ export const OPS: OpTable = {
   ...LLM,
   ...MATH,
   ...NORMS,
+  ...ORDERING,
   ...POOLING,
   ...QUANTIZED,
   ...REDUCTIONS,
+  ...RESAMPLING,
   ...SCALARS,
+  ...SCATTER,
   ...SHAPES,
   ...TRAINING,
   ...XNNPACK,

@@ -1,15 +1,44 @@
 // Reads at positions that another tensor holds.
-import { demand, isLess } from "../guards.js";
+import { int } from "../expr.js";
+import { demand, isEqual, isLess, showShape } from "../guards.js";
 import type { Int } from "../int.js";
-import type { OpTable } from "../op.js";
-import { range, type Tensor } from "../tensor.js";
+import * as I from "../int.js";
+import type { Context, OpTable } from "../op.js";
+import { nonzeroPositions } from "../scan.js";
+import { compute, range, type Tensor } from "../tensor.js";
 import { broadcastShapes, broadcastTo, checkedIndex, reshape, view, wrapDim } from "../views.js";
 
+export type Indices = readonly (Tensor | undefined)[];
+
+export const isMask = (index?: Tensor): boolean => index?.dtype === "bool" || index?.dtype === "uint8";
+
+/** For each dimension, the coordinates of the nonzero elements. */
+function nonzeroCoordinates(context: Context, x: Tensor): Tensor[] {
+  const flat = nonzeroPositions(context, x);
+  return range(x.rank).map((d) =>
+    compute(flat.shape, "int64", (index) => int(I.unravel(flat.at(index).toIndex(x.numel), x.shape)[d])),
+  );
+}
+
+export function checkMask(mask: Tensor, x: Tensor, firstDim: number): void {
+  const fits = mask.shape.every((size, d) => firstDim + d < x.rank && isEqual(size, x.shape[firstDim + d]));
+  demand(fits, () => `a mask of ${showShape(mask.shape)} doesn't fit a tensor of ${showShape(x.shape)}`);
+}
+
+/** Replaces each mask with the coordinates that it selects, which costs a read-back. */
+export function withoutMasks(context: Context, x: Tensor, indices: Indices): Indices {
+  const plain: (Tensor | undefined)[] = [];
+  for (const each of indices) {
+    if (each && isMask(each)) {
+      checkMask(each, x, plain.length);
+      plain.push(...nonzeroCoordinates(context, each));
+    } else plain.push(each);
+  }
+  return plain;
+}
+
 /** NumPy's advanced indexing: the shape of `x[indices]`, and where each of its elements lies in `x`. */
-export function advancedIndex(
-  x: Tensor,
-  indices: readonly (Tensor | undefined)[],
-): { shape: Int[]; source: (index: readonly Int[]) => Int[] } {
+export function advancedIndex(x: Tensor, indices: Indices): { shape: Int[]; source: (index: readonly Int[]) => Int[] } {
   const indexed = range(indices.length).filter((d) => indices[d]);
   const plain = range(x.rank).filter((d) => !indices[d]);
   const block = broadcastShapes(...indices.flatMap((each) => (each ? [each.shape] : [])));
@@ -26,7 +55,13 @@ export function advancedIndex(
   return { shape: plain.map((d) => x.shape[d]).toSpliced(start, 0, ...block), source };
 }
 
-const atLeast1d = (x: Tensor): Tensor => (x.rank ? x : reshape(x, [1]));
+export const atLeast1d = (x: Tensor): Tensor => (x.rank ? x : reshape(x, [1]));
+
+/** An index of `gather` or `scatter` reaches no further than `x`, but along `dim`. */
+export function checkCovers(x: Tensor, positions: Tensor, dim?: number): void {
+  const covers = () => x.rank === positions.rank && !positions.shape.some((n, d) => d !== dim && isLess(x.shape[d], n));
+  demand(positions.numel === 0 || covers(), "the index is larger than the tensor");
+}
 
 export const embedding = (table: Tensor, ids: Tensor): Tensor =>
   view(table, [...ids.shape, table.shape[1]], (index) => [
@@ -36,9 +71,22 @@ export const embedding = (table: Tensor, ids: Tensor): Tensor =>
 
 export const INDEXING: OpTable = {
   embedding: (_, table: Tensor, ids: Tensor) => embedding(table, ids),
-  index: (_, x: Tensor, indices: (Tensor | undefined)[]) => {
-    const { shape, source } = advancedIndex(x, indices);
+  index: (context, x: Tensor, indices: Indices) => {
+    const { shape, source } = advancedIndex(x, withoutMasks(context, x, indices));
     return view(x, shape, source);
+  },
+  nonzero: (context, x: Tensor) => {
+    const flat = nonzeroPositions(context, x);
+    return compute([flat.numel, x.rank], "int64", ([i, dim]) =>
+      I.unravel(flat.at([i]).toIndex(x.numel), x.shape)
+        .map(int)
+        .reduceRight((later, coordinate, d) => int(dim).eq(d).select(coordinate, later)),
+    );
+  },
+  masked_select: (context, x: Tensor, mask: Tensor) => {
+    const shape = broadcastShapes(x.shape, mask.shape);
+    const flat = nonzeroPositions(context, broadcastTo(mask, shape));
+    return view(broadcastTo(x, shape), flat.shape, (i) => I.unravel(flat.at(i).toIndex(I.product(shape)), shape));
   },
   index_select: (_, x: Tensor, dim: number, positions: Tensor) => {
     const [source, list, d] = [atLeast1d(x), atLeast1d(positions), wrapDim(dim, x.rank)];
@@ -49,9 +97,7 @@ export const INDEXING: OpTable = {
   },
   gather: (_, x: Tensor, dim: number, positions: Tensor) => {
     const [source, list, d] = [atLeast1d(x), atLeast1d(positions), wrapDim(dim, x.rank)];
-    const tooLarge =
-      list.numel !== 0 && list.shape.some((size, axis) => axis !== d && isLess(source.shape[axis], size));
-    demand(!tooLarge, "the index is larger than the input");
+    checkCovers(source, list, d);
     const picked = view(source, list.shape, (index) => index.with(d, checkedIndex(list.at(index), source.shape[d])));
     return reshape(picked, positions.shape);
   },

@@ -1,8 +1,10 @@
 // Elementwise functions of floats. Those that WGSL lacks, or gives too loosely, are in `wgsl/math.wgsl`.
 import type { Expr } from "../expr.js";
+import * as I from "../int.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
 import { type Operand, pointwise } from "../pointwise.js";
 import type { Tensor } from "../tensor.js";
+import { narrow, wrapDim } from "../views.js";
 import { elementwise } from "./arithmetic.js";
 
 const formula = (element: (...values: Expr[]) => Expr): Op => elementwise((_, ...values) => element(...values));
@@ -19,6 +21,13 @@ const hardsigmoid = (x: Expr): Expr =>
     .min(6)
     .mul(1 / 6);
 
+function roundTo(x: Expr, decimals: number): Expr {
+  const unit = 10 ** Math.abs(decimals);
+  return decimals < 0
+    ? x.call("quotient", unit).call("round").mul(unit)
+    : x.mul(unit).call("round").call("quotient", unit);
+}
+
 const SAME_NAME =
   "acos acosh asin asinh atan atan2 atanh cos cosh erf exp expm1 log log1p log2 sigmoid sin sinh sqrt tan tanh";
 
@@ -29,13 +38,20 @@ export const MATH: OpTable = {
   reciprocal: formula((x) => x.call("reciprocal")),
   ceil: rounding("ceil"),
   floor: rounding("floor"),
-  round: rounding("round"),
+  round: ({ dtype }, x: Tensor, decimals = 0) =>
+    pointwise(dtype, [x], (value) => (x.type === "f32" ? roundTo(value, decimals) : value)),
   trunc: rounding("trunc"),
   isnan: classify("is_nan"),
   isinf: classify("is_inf"),
 
   gelu: ({ dtype }, x: Tensor, approximate?: string) =>
     pointwise(dtype, [x], (value) => value.call(approximate === "tanh" ? "gelu_tanh" : "gelu")),
+  glu: ({ dtype }, x: Tensor, dim = -1) => {
+    const d = wrapDim(dim, x.rank);
+    const half = I.div(x.shape[d], 2);
+    const halves = [narrow(x, d, 0, half), narrow(x, d, half, I.sub(x.shape[d], half))];
+    return pointwise(dtype, halves, (value, gate) => value.mul(gate.call("sigmoid")));
+  },
   hardsigmoid: formula(hardsigmoid),
   hardswish: formula((x) => x.mul(hardsigmoid(x))),
   hardshrink: ({ dtype }, x: Tensor, lambda: Scalar = 0.5) =>

@@ -1,9 +1,9 @@
 // Views, slices, joins and padding.
-import { allOf, within } from "../expr.js";
-import { concrete, demand, isEqual } from "../guards.js";
+import { allOf, int, within } from "../expr.js";
+import { concrete, demand, isEqual, isLess } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
-import type { OpTable, Scalar } from "../op.js";
+import type { Context, Op, OpTable, Scalar } from "../op.js";
 import { scalar } from "../pointwise.js";
 import { dimsOf, dropDims } from "../reduce.js";
 import { compute, range, type Tensor } from "../tensor.js";
@@ -37,6 +37,58 @@ export function padding(x: Tensor, pad: readonly Int[]): { shape: Int[]; before:
   const [before, after] = [side(0), side(1)];
   return { shape: x.shape.map((size, d) => I.add(size, before[d], after[d])), before };
 }
+
+/** Padding that repeats elements: `source` brings a position back into a dimension whose last one is `last`. */
+const padFrom =
+  (source: (position: Int, last: Int) => Int): Op =>
+  (_: Context, x: Tensor, pad: Int[]) => {
+    const { shape, before } = padding(x, pad);
+    const isPadded = (d: number) => before[d] !== 0 || shape[d] !== x.shape[d];
+    return view(x, shape, (index) =>
+      index.map((i, d) => (isPadded(d) ? source(I.sub(i, before[d]), I.sub(x.shape[d], 1)) : i)),
+    );
+  };
+
+const magnitude = (x: Int): Int => I.max(x, I.mul(x, -1));
+const replicate = padFrom((i, last) => I.min(I.max(i, 0), last));
+const mirror = padFrom((i, last) => I.sub(last, magnitude(I.sub(last, magnitude(i)))));
+
+function reflect(context: Context, x: Tensor, pad: Int[]) {
+  const fits = pad.every((amount, i) => isLess(amount, x.shape[x.rank - 1 - (i >> 1)]));
+  demand(fits, "the padding must be less than the size that it reflects");
+  return mirror(context, ...([x, pad] as never[]));
+}
+
+function diagonal(x: Tensor, offset: number, dims: readonly number[]): Tensor {
+  const starts = [Math.max(-offset, 0), Math.max(offset, 0)];
+  const [rows, columns] = dims.map((d, side) => I.sub(x.shape[d], starts[side]));
+  const others = range(x.rank).filter((d) => !dims.includes(d));
+  return view(x, [...others.map((d) => x.shape[d]), I.max(I.min(rows, columns), 0)], (index) =>
+    range(x.rank).map((d) => index[others.indexOf(d)] ?? I.add(index[others.length], starts[dims.indexOf(d)])),
+  );
+}
+
+function roll(x: Tensor, shifts: readonly Int[], dims: readonly number[]): Tensor {
+  if (dims.length === 0) return reshape(roll(reshape(x, [x.numel]), shifts, [0]), x.shape);
+  const shiftOf = (d: number) => I.add(...shifts.filter((_, i) => wrapDim(dims[i], x.rank) === d));
+  return view(x, x.shape, (index) => index.map((i, d) => I.mod(I.sub(i, shiftOf(d)), x.shape[d])));
+}
+
+/** Views the last three dimensions as five, reorders those, and views the result as three again. */
+function regroup(x: Tensor, five: readonly Int[], order: readonly number[], three: readonly Int[]): Tensor {
+  const batch = x.shape.slice(0, -3);
+  const moved = permute(reshape(x, [...batch, ...five]), [...range(batch.length), ...order.map((d) => d - 5)]);
+  return reshape(moved, [...batch, ...three]);
+}
+
+/** Keeps the elements whose column minus row passes the test. */
+const triangle =
+  (test: "le" | "ge"): Op =>
+  (_: Context, x: Tensor, offset: Int = 0) =>
+    compute(x.shape, x.dtype, (index) => {
+      const [row, column] = index.slice(-2);
+      return int(I.sub(column, row))[test](int(offset)).select(x.at(index), 0);
+    });
 
 export const SHAPES: OpTable = {
   view: (_, x: Tensor, sizes: Int[]) => reshape(x, sizes),
@@ -90,4 +142,43 @@ export const SHAPES: OpTable = {
       return allOf(source.map((i, d) => within(i, x.shape[d]))).mask(x.at(source), scalar(value, x.type));
     });
   },
+  reflection_pad1d: reflect,
+  reflection_pad2d: reflect,
+  reflection_pad3d: reflect,
+  replication_pad1d: replicate,
+  replication_pad2d: replicate,
+  replication_pad3d: replicate,
+  narrow: (_, x: Tensor, dim: number, start: Int, length: Int) => {
+    const d = wrapDim(dim, x.rank);
+    const first = isLess(start, 0) ? I.add(start, x.shape[d]) : start;
+    demand(!isLess(first, 0) && !isLess(length, 0) && !isLess(x.shape[d], I.add(first, length)), "it is out of range");
+    return narrow(x, d, first, length);
+  },
+  as_strided: (_, x: Tensor, shape: Int[], strides: Int[], offset: Int = 0) => {
+    const address = (index: readonly Int[]) => I.add(offset, ...index.map((i, d) => I.mul(i, strides[d])));
+    const fits = () => !isLess(offset, 0) && isLess(address(shape.map((size) => I.sub(size, 1))), x.numel);
+    demand(shape.includes(0) || fits(), "the strides reach outside the tensor");
+    return view(x, shape, (index) => I.unravel(address(index), x.shape));
+  },
+  diagonal: (_, x: Tensor, offset = 0, a = 0, b = 1) => diagonal(x, offset, [wrapDim(a, x.rank), wrapDim(b, x.rank)]),
+  unfold: (_, x: Tensor, dim: number, size: Int, step: Int) => {
+    if (x.rank === 0) return broadcastTo(x, [size]);
+    const d = wrapDim(dim, x.rank);
+    demand(!isLess(x.shape[d], size), "the window is larger than the dimension");
+    const shape = [...x.shape.with(d, I.add(I.div(I.sub(x.shape[d], size), step), 1)), size];
+    return view(x, shape, (index) => index.slice(0, -1).with(d, I.add(I.mul(index[d], step), index[x.rank])));
+  },
+  roll: (_, x: Tensor, shifts: Int[], dims: number[] = []) => roll(x, shifts, dims),
+  pixel_shuffle: (_, x: Tensor, by: number) => {
+    const [all, height, width] = x.shape.slice(-3);
+    const channels = I.div(all, by * by);
+    const result = [channels, I.mul(height, by), I.mul(width, by)];
+    return regroup(x, [channels, by, by, height, width], [0, 3, 1, 4, 2], result);
+  },
+  pixel_unshuffle: (_, x: Tensor, by: number) => {
+    const [channels, height, width] = x.shape.slice(-3).map((size, d) => (d ? I.div(size, by) : size));
+    return regroup(x, [channels, height, by, width, by], [0, 2, 4, 1, 3], [I.mul(channels, by * by), height, width]);
+  },
+  tril: triangle("le"),
+  triu: triangle("ge"),
 };
