@@ -396,3 +396,7 @@ fn random_i32(seed: i32, counter: i32) -> i32 {
   let key = scramble(u32(seed));
   return bitcast<i32>(scramble(scramble(u32(counter) * 0x9e3779b9u + key) ^ scramble(key + 0x9e3779b9u)));
 }
+
+fn random_below_i32(bits: i32, count: i32) -> i32 {
+  return i32(mul_high(u32(bits), u32(count)));
+}

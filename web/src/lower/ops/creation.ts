@@ -29,6 +29,15 @@ function arange(context: Context, ...bounds: (Scalar | undefined)[]): Tensor {
   return compute([length as Int], context.dtype, ([i]) => float(i).mul(scalar(step, "f32")).add(scalar(start, "f32")));
 }
 
+/** The elements keep their row-major positions, and any new ones are zeros. */
+const resize = (_: Context, x: Tensor, shape: readonly Int[]): Tensor =>
+  compute(shape, x.dtype, (index) => {
+    const position = I.ravel(index, shape);
+    return int(position)
+      .lt(int(x.numel))
+      .mask(x.at(I.unravel(position, x.shape)), 0);
+  });
+
 const itself = (_: Context, x: Tensor): Tensor => x;
 const copyInto = (target: Tensor, source: Tensor): Tensor => broadcastTo(convert(source, target.dtype), target.shape);
 
@@ -39,11 +48,14 @@ export const CREATION: OpTable = {
   ones: (context, shape: Int[]) => full(context, shape, 1),
   empty: (context, shape: Int[]) => full(context, shape, 0),
   empty_strided: (context, shape: Int[]) => full(context, shape, 0),
+  empty_permuted: (context, shape: Int[]) => full(context, shape, 0),
   scalar_tensor: (context, value: Scalar) => full(context, [], value),
   full_like: (context, x: Tensor, value: Scalar) => full(context, x.shape, value),
   fill: (context, x: Tensor, value: Operand) => full(context, x.shape, value),
   zeros_like: (context, x: Tensor) => full(context, x.shape, 0),
   ones_like: (context, x: Tensor) => full(context, x.shape, 1),
+  resize,
+  resize_: (context, x: Tensor, shape: Int[]) => context.mutate(x, resize(context, x, shape)),
 
   // The cast to the result's dtype, which every op gets, is all that these do.
   _to_copy: itself,
@@ -51,6 +63,9 @@ export const CREATION: OpTable = {
   clone: itself,
   detach: itself,
   lift_fresh: itself,
+  _conj_physical: itself,
+  "et_copy._h2d_copy": itself,
+  "et_copy._d2h_copy": itself,
   "et_vk.prepack": itself,
   copy: (_, target: Tensor, source: Tensor) => copyInto(target, source),
   copy_: ({ mutate }, target: Tensor, source: Tensor) => mutate(target, copyInto(target, source)),

@@ -33,6 +33,11 @@ const roundHalfToEven = (x: number): number => (Math.abs(x % 1) === 0.5 ? 2 * Ma
 export const SCALARS: OpTable = {
   sym_size: (_, x: Tensor, dim: number) => x.shape[wrapDim(dim, x.rank)],
   sym_numel: (_, x: Tensor) => x.numel,
+  // As far as a model can tell, every tensor is row-major and has its memory to itself.
+  sym_stride: (_, x: Tensor, dim: number) =>
+    I.product(x.shape.slice(wrapDim(dim, x.rank) + 1).map((size) => I.max(size, 1))),
+  sym_storage_offset: () => 0,
+  sym_is_contiguous: (_, _x: Tensor, memoryFormat = 0) => memoryFormat === 0,
   _local_scalar_dense: ({ read }, x: Tensor) => read(x),
   "et_vk.select_as_symint": ({ read }, x: Tensor, dim: number, position: Int) => read(select(x, dim, position)),
 
