@@ -1,24 +1,30 @@
-"""Writes the numerics artifact. It is at the root because xdist's controller loads no deeper conftest."""
+"""Options and markers. They are at the root because pytest reads no deeper conftest before its arguments."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
-from webpte.report import CaseResult, Report
+import pytest
+
+pytest_plugins = ["webpte.plugin"]
 
 ARTIFACTS = Path(os.environ.get("WEBPTE_ARTIFACTS", Path(__file__).parent / "artifacts"))
 
-entries = []
+
+def pytest_addoption(parser):
+    parser.addoption("--browser", choices=["chrome", "firefox"], help="default: WEBPTE_ENGINE, or else chrome")
+    parser.addoption("--profile", help="force a device profile on every case")
+    parser.addoption("--no-fusion", action="store_true", help="store every op's result")
+    parser.addoption("--export-to", metavar="DIR", help="copy the selected cases to DIR, and start no browser")
 
 
-def pytest_runtest_logreport(report):
-    if report.when == "call":
-        entries.extend(entry for name, entry in report.user_properties if name == "numerics")
+def pytest_configure(config):
+    config.addinivalue_line("markers", "exports: cannot run from stored cases, so it needs ExecuTorch")
+    config.option.webpte_report = config.option.webpte_report or ARTIFACTS / "numerics.html"
+    if config.option.browser:
+        os.environ["WEBPTE_ENGINE"] = config.option.browser
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if entries and not hasattr(config, "workerinput"):
-        results = [CaseResult.from_dict(entry["result"]) for entry in entries]
-        report = Report(entries[0]["browser"], entries[0]["adapter"], results)
-        report.save(ARTIFACTS / "numerics.json")
-        report.save(ARTIFACTS / "numerics.html")
-        terminalreporter.write_line(f"{len(results)} cases on {report.adapter}: {ARTIFACTS / 'numerics.html'}")
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("exports") and (item.config.option.export_to or not find_spec("executorch")):
+        pytest.skip("has no stored cases")

@@ -1,7 +1,8 @@
 """The browser and the case store, for every test here."""
 
 import os
-from dataclasses import asdict
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from playwright.sync_api import sync_playwright
 import webpte
 from webpte.check import check_runs
 from webpte.exporter.cases import CaseStore
-from webpte.report import CaseResult
+from webpte.report import CaseResult, Environment
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -18,14 +19,19 @@ pytest.register_assert_rewrite("table")
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with webpte.Browser() as browser:
-        yield browser
+def browser(pytestconfig, request):
+    if pytestconfig.getoption("export_to"):
+        pytest.skip("only exporting")
+    return request.getfixturevalue("webpte_browser")
 
 
 @pytest.fixture(scope="session")
-def store():
-    return CaseStore(os.environ.get("WEBPTE_CASES", ROOT / ".cache" / "cases"))
+def store(pytestconfig):
+    store = CaseStore(os.environ.get("WEBPTE_CASES", ROOT / ".cache" / "cases"))
+    yield store
+    if target := pytestconfig.getoption("export_to"):
+        for folder in store.used:
+            shutil.copytree(folder, Path(target, folder.name), dirs_exist_ok=True)
 
 
 @pytest.fixture
@@ -36,20 +42,23 @@ def page(browser):
 
 
 @pytest.fixture
-def check_case(browser, store, request):
+def check_case(store, webpte_record, request):
     """Run the case that `build(*args)` makes, record it in the artifact, assert that it passes, and return it."""
 
     def check(name, lowering, tolerance, build, *args, **load_options):
+        if profile := request.config.getoption("profile"):
+            load_options.setdefault("profile", profile)
+        if request.config.getoption("no_fusion"):
+            load_options.setdefault("fusion", False)
         label = " ".join([name, *(f"{option}={value}" for option, value in load_options.items())])
+        stored = store.get(f"{name}-{lowering}", build, *args)
+        browser = request.getfixturevalue("browser")
         try:
-            stored = store.get(f"{name}-{lowering}", build, *args)
             with browser.load(stored.pte, data=stored.data, **load_options) as model:
                 result = CaseResult(label, lowering, tolerance, check_runs(model, stored.runs, tolerance))
         except webpte.Error as error:
             result = CaseResult(label, lowering, tolerance, error=str(error))
-        # A test's properties reach the process that writes the artifact, under xdist too.
-        entry = {"browser": f"Chrome {browser.version}", "adapter": str(browser.adapter), "result": asdict(result)}
-        request.node.user_properties.append(("numerics", entry))
+        webpte_record(replace(result, environment=Environment.of(browser)))
         if result.problems:
             pytest.fail(f"{label} ({lowering}): " + "\n".join(result.problems), pytrace=False)
         return stored

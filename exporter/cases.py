@@ -4,7 +4,7 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,15 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
+class Noise:
+    """How far PyTorch's own result, computed in `dtype`, is from a golden."""
+
+    dtype: str
+    l2: float
+    absolute: float
+
+
+@dataclass(frozen=True)
 class Run:
     """One call of a method. Values are arrays or Python scalars, and expected floats are float64."""
 
@@ -29,6 +38,7 @@ class Run:
     expected: list[Any]
     dtypes: list[str | None]  # torch's name for the dtype of each output, or None where it is no tensor
     method: str = "forward"
+    noise: list[Noise | None] = field(default_factory=list)  # for each output, where it is known
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class CaseStore:
 
     def __init__(self, root: StrPath) -> None:
         self.root = Path(root)
+        self.used: set[Path] = set()
         self._executorch = next((found.version for found in distributions(name="executorch")), None)
 
     def get(self, name: str, build: Callable[..., tuple[Program, Sequence[Run]]], *args: Any) -> StoredCase:
@@ -55,6 +66,7 @@ class CaseStore:
                 raise Error(f"{self.root} lacks the case {stem}, and executorch is not there to export it.", "export")
             folder = self.root / f"{stem}.et{self._executorch}"
             write_case(folder, *build(*args))
+        self.used.add(folder)
         return read_case(folder)
 
 
@@ -69,21 +81,23 @@ def write_case(folder: Path, program: Program, runs: Sequence[Run]) -> None:
         arrays[key] = value
         return {"array": key}
 
-    described = [
-        vars(run) | {"inputs": [*map(pack, run.inputs)], "expected": [*map(pack, run.expected)]} for run in runs
-    ]
+    def describe(run: Run) -> dict[str, Any]:
+        values = {"inputs": [*map(pack, run.inputs)], "expected": [*map(pack, run.expected)]}
+        return vars(run) | values | {"noise": [noise and asdict(noise) for noise in run.noise]}
+
+    described = [*map(describe, runs)]
     manifest = {"version": VERSION, "data": list(program.data), "runs": described}
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-        partial = Path(scratch, "case")
-        program.save(partial / "model.pte")
-        np.savez(partial / "tensors.npz", **arrays)
-        (partial / "case.json").write_text(json.dumps(manifest))
-        try:
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+            partial = Path(scratch, "case")
+            program.save(partial / "model.pte")
+            np.savez(partial / "tensors.npz", **arrays)
+            (partial / "case.json").write_text(json.dumps(manifest))
             partial.rename(folder)
-        except OSError:
-            if not folder.is_dir():
-                raise
+    except OSError as error:
+        if not folder.is_dir():
+            raise Error(f"Cannot write {folder}: {error.strerror}.", "io") from error
 
 
 def read_case(folder: Path) -> StoredCase:
@@ -96,10 +110,11 @@ def read_case(folder: Path) -> StoredCase:
             def unpack(values: list[dict[str, Any]]) -> list[Any]:
                 return [arrays[value["array"]] if "array" in value else value["value"] for value in values]
 
-            runs = [
-                Run(unpack(run["inputs"]), unpack(run["expected"]), run["dtypes"], run["method"])
-                for run in manifest["runs"]
-            ]
-        return StoredCase(folder / "model.pte", [folder / name for name in manifest["data"]], runs)
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+            def restore(run: dict[str, Any]) -> Run:
+                noise = [fields and Noise(**fields) for fields in run.get("noise", ())]
+                return Run(unpack(run["inputs"]), unpack(run["expected"]), run["dtypes"], run["method"], noise)
+
+            runs = [*map(restore, manifest["runs"])]
+        return StoredCase(folder / "model.pte", [folder / Path(name).name for name in manifest["data"]], runs)
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
         raise Error(f"Cannot read the case {folder}: {error}. Delete it to export it again.", "bad-file") from error

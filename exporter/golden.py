@@ -1,26 +1,38 @@
 """What a module computes when every floating-point step is taken in float64."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from webpte.exporter.cases import Run
-from webpte.exporter.modules import inference_copy
+from webpte.exporter.cases import Noise, Run
+from webpte.exporter.modules import inference_copy, named_tensors
 from webpte.tensors import to_numpy
 
 _HALVES = (torch.float16, torch.bfloat16)
+# The error of an output with fewer elements may be small by luck, so it is sampled several times.
+_FEW_ELEMENTS = 64
+_MORE_SAMPLES = 4
 
 
-def _widen(value: Any) -> Any:
+class Call(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+Inputs = Call | Sequence[Any] | Mapping[str, Any]
+
+
+def widen(value: Any) -> Any:
     if isinstance(value, torch.Tensor) and value.is_floating_point():
         return value.double()
     return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
 
 
-class _Float64(TorchDispatchMode):
+class Float64(TorchDispatchMode):
     """Converting the weights is not enough: models call .float() and make float32 tensors as they go."""
 
     supports_higher_order_operators = True
@@ -29,37 +41,91 @@ class _Float64(TorchDispatchMode):
         kwargs = kwargs or {}
         if func is torch.ops.aten._to_copy.default and kwargs.get("dtype") in _HALVES:
             return func(*args, **kwargs).double()  # rounding that the model asks for is part of its result
-        return tree_map(_widen, func(*tree_map(_widen, args), **tree_map(_widen, kwargs)))
+        return tree_map(widen, func(*tree_map(widen, args), **tree_map(widen, kwargs)))
 
 
-def _wide_copy(tensor: torch.Tensor) -> torch.Tensor:
-    return _widen(tensor.detach().cpu()).clone()  # type: ignore[no-any-return]
+def as_call(inputs: Inputs) -> Call:
+    if isinstance(inputs, Call):
+        return inputs
+    return Call((), dict(inputs)) if isinstance(inputs, Mapping) else Call(tuple(inputs), {})
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def coarsest_dtype(values: Iterable[Any]) -> str:
+    dtypes = {value.dtype for value in values if torch.is_tensor(value)}
+    return dtype_name(next((dtype for dtype in reversed(_HALVES) if dtype in dtypes), torch.float32))
+
+
+def measure_noise(samples: Iterable[Any], golden: Any, dtype: str) -> Noise | None:
+    """The largest errors among PyTorch's own results. Where it overflowed, it excuses nothing."""
+    if not (torch.is_tensor(golden) and golden.is_floating_point() and golden.numel()):
+        return None
+    errors = [(sample - golden).nan_to_num(0, 0, 0) for sample in samples if sample.shape == golden.shape]
+    size = float(golden.nan_to_num(0, 0, 0).norm()) or 1.0
+    l2 = max((float(error.norm()) / size for error in errors), default=0.0)
+    return Noise(dtype, l2, max((float(error.abs().max()) for error in errors), default=0.0))
 
 
 def golden_runs(
     model: torch.nn.Module,
-    calls: Iterable[tuple[Any, ...] | Mapping[str, Any]],
+    calls: Iterable[Inputs],
     method: str = "forward",
+    *,
+    native: torch.nn.Module | None = None,
+    written_inputs: Sequence[int] = (),
 ) -> list[Run]:
-    """Call `model` on each tuple of arguments, or mapping of keyword arguments, in turn. State carries over."""
-    eager, wide = inference_copy(model, torch.clone), inference_copy(model, _wide_copy)
+    """Call `model` on each tuple of arguments, or mapping of keyword arguments, in turn. State carries over.
 
-    def call(module: torch.nn.Module, inputs: Any) -> list[Any]:
-        function = module if method == "forward" else getattr(module, method)
-        return tree_leaves(function(**inputs) if isinstance(inputs, Mapping) else function(*inputs))
+    `native`, by default the model, gives the outputs' dtypes and PyTorch's own error. A .pte returns the inputs
+    that it overwrites before its outputs: `written_inputs` are their positions among the flattened inputs.
+    """
+    native = model if native is None else native
+    all_calls = [as_call(inputs) for inputs in calls]
 
+    def replay(module: torch.nn.Module, convert: Callable[[torch.Tensor], torch.Tensor], wide: bool = False) -> Any:
+        copy = inference_copy(module, convert)
+        function = copy if method == "forward" else getattr(copy, method)
+        for call in all_calls:
+            args, kwargs = call = tree_map_only(torch.Tensor, _wide_copy if wide else _copy, call)
+            with torch.no_grad(), Float64() if wide else nullcontext():
+                outputs = function(*args, **kwargs)
+            # Copies, because an output may be a buffer that the next call overwrites.
+            written = [tree_leaves(call)[position] for position in written_inputs]
+            yield tree_map_only(torch.Tensor, _copy, [*written, *tree_leaves(outputs)])
+
+    goldens, samples = [*replay(model, _wide_copy, wide=True)], [[*replay(native, _copy)]]
+    is_small = any(torch.is_tensor(value) and value.numel() < _FEW_ELEMENTS for value in tree_leaves(goldens))
+    if is_small and (weights := {weight.data_ptr() for weight in native.parameters() if weight.is_floating_point()}):
+        generator = torch.Generator().manual_seed(0)
+
+        def nudge(tensor: torch.Tensor) -> torch.Tensor:
+            return _nudged(tensor, generator) if tensor.data_ptr() in weights else _copy(tensor)
+
+        samples += [[*replay(native, nudge)] for _ in range(_MORE_SAMPLES)]
+    dtype = coarsest_dtype(tree_leaves([[tensor for _, tensor in named_tensors(native)], all_calls, samples[0]]))
     runs = []
-    for inputs in calls:
-        inputs = dict(inputs) if isinstance(inputs, Mapping) else tuple(inputs)
-        wide_inputs = tree_map_only(torch.Tensor, _wide_copy, inputs)
-        with torch.no_grad():
-            # Only a run at the model's own precision tells the dtypes of its outputs.
-            typed = call(eager, tree_map_only(torch.Tensor, lambda t: t.detach().cpu().clone(), inputs))
-            with _Float64():
-                expected = call(wide, wide_inputs)
-        dtypes = [str(value.dtype).removeprefix("torch.") if torch.is_tensor(value) else None for value in typed]
-        runs.append(Run(_arrays(tree_leaves(inputs)), _arrays(expected), dtypes, method))
+    for call, expected, *typed in zip(all_calls, goldens, *samples, strict=True):
+        dtypes = [dtype_name(value.dtype) if torch.is_tensor(value) else None for value in typed[0]]
+        noise = [measure_noise(results, golden, dtype) for golden, *results in zip(expected, *typed, strict=True)]
+        runs.append(Run(_arrays(tree_leaves(call)), _arrays(expected), dtypes, method, noise))
     return runs
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().cpu().clone()
+
+
+def _wide_copy(tensor: torch.Tensor) -> torch.Tensor:
+    return widen(_copy(tensor))  # type: ignore[no-any-return]
+
+
+def _nudged(weight: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """Half of the elements move one step towards zero, so that everything after them rounds differently."""
+    moves = (torch.rand(weight.shape, generator=generator) < 0.5) & weight.isfinite()
+    return weight.nextafter(torch.zeros_like(weight)).where(moves, weight)
 
 
 def _arrays(values: list[Any]) -> list[Any]:

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from executorch.exir.schema import ExtraTensorInfo
+from executorch.exir.tensor import TensorSpec
 from torch.export import ExportedProgram
 
 from webpte.errors import Error
@@ -18,6 +21,16 @@ def serialize(manager: Any) -> Program:
     return Program(manager.buffer, {f"{name}.ptd": bytes(data) for name, data in manager._tensor_data.items()})
 
 
+class _NameInputs(MemoryPlanningPass):  # type: ignore[misc]
+    """Records the names of the input tensors. Memory planning is the only step that sees their final specs."""
+
+    def run(self, graph_module: Any, graph_signature: Any = None) -> Any:
+        for node in graph_module.graph.find_nodes(op="placeholder"):
+            if node.name in graph_signature.user_inputs and isinstance(spec := node.meta.get("spec"), TensorSpec):
+                spec.extra_tensor_info = ExtraTensorInfo(fully_qualified_name=node.name)
+        return super().run(graph_module, graph_signature)
+
+
 def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Program:
     # The dtype check of the edge dialect describes ExecuTorch's CPU kernels, not this runtime.
     config = EdgeCompileConfig(_check_ir_validity=False)
@@ -29,7 +42,7 @@ def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Pr
     mutated = set(signature.buffers_to_mutate.values())
     names = [name for name, key in signature.inputs_to_buffers.items() if key in mutated and tensors[key].any()]
     passes = [InitializedMutableBufferPass(names)] if names else []
-    return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes)))
+    return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes, memory_planning_pass=_NameInputs())))
 
 
 def _portable(program: ExportedProgram) -> Program:

@@ -1,8 +1,37 @@
-"""Run PyTorch models in the browser. Importing this package imports neither torch nor executorch."""
+"""Run PyTorch models in the browser.
 
-from webpte.browser import Browser
-from webpte.errors import Error
-from webpte.exporter import Program, export
-from webpte.model import Model
+Each name is imported when it is first used: pytest imports this package at every start, for its plugin.
+"""
 
-__all__ = ["Browser", "Error", "Model", "Program", "export"]
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from webpte.browser import Browser as Browser
+    from webpte.errors import Error as Error
+    from webpte.exporter import Program as Program
+    from webpte.exporter import export as export
+    from webpte.model import Model as Model
+    from webpte.report import Report as Report
+    from webpte.verification import verify as verify
+
+_HOMES = {
+    "Browser": "browser",
+    "Error": "errors",
+    "Model": "model",
+    "Program": "exporter",
+    "Report": "report",
+    "export": "exporter",
+    "verify": "verification",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,10 +1,12 @@
-"""Headless Chrome, as a place to load and run .pte files."""
+"""A headless browser, as a place to load and run .pte files."""
 
 import asyncio
 import itertools
 import os
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -12,6 +14,7 @@ from webpte import chrome
 from webpte.errors import Error
 from webpte.exporter import Program
 from webpte.files import StrPath
+from webpte.launcher import Launcher
 from webpte.model import Model
 from webpte.server import Server
 from webpte.session import Adapter, Session
@@ -20,15 +23,18 @@ T = TypeVar("T")
 Source = StrPath | bytes | bytearray | memoryview
 
 ADAPTERS = ("auto", "hardware", "software")
+ENGINES = ("chrome", "firefox")
 _START_SECONDS = 60.0
 _PROBE_SECONDS = 30.0
 
 
 class Browser:
-    """Starts Chrome at once; `close` or a `with` block stops it. Threads may share it.
+    """Starts a browser at once; `close` or a `with` block stops it. Threads may share it.
 
     `adapter` is "hardware", "software" or "auto" (hardware if there is any), by default from WEBPTE_ADAPTER.
-    `executable` defaults to WEBPTE_CHROME, and then to the first browser found. `flags` are added to Chrome's.
+    `executable` defaults to WEBPTE_CHROME, and then to the first browser found. `flags` are added to the browser's.
+    `engine` is "chrome" or "firefox", by default from WEBPTE_ENGINE. `remote` is the ws:// address of a
+    `playwright run-server --unsafe`, which starts Chrome on its own machine.
     A call that takes more than `timeout` seconds stops the browser. The next `load` starts another.
     """
 
@@ -38,11 +44,14 @@ class Browser:
         adapter: str | None = None,
         executable: StrPath | None = None,
         flags: Sequence[str] = (),
+        engine: str | None = None,
+        remote: str | None = None,
         timeout: float = 300.0,
     ) -> None:
-        self._wanted = adapter or os.environ.get("WEBPTE_ADAPTER") or "auto"
-        if self._wanted not in ADAPTERS:
-            raise Error(f"Unknown adapter {self._wanted!r}: choose from {', '.join(ADAPTERS)}.")
+        self._wanted = _setting("adapter", adapter, ADAPTERS)
+        self.engine = _setting("engine", engine, ENGINES)
+        self._launcher = _launcher(self.engine, remote)
+        self._may_have_gpu = remote is not None or chrome.may_have_gpu()
         self.timeout = timeout
         self._executable = None if executable is None else os.fspath(executable)
         self._flags = list(flags)
@@ -58,8 +67,8 @@ class Browser:
             raise
 
     adapter: Adapter
-    version: str
-    launch_options: dict[str, Any]  # for Playwright's `chromium.launch`, to start another browser like this one
+    version: str  # with the browser's name
+    launch_options: dict[str, Any]  # for Chrome, the arguments that Playwright's `chromium.launch` took
 
     def load(
         self,
@@ -80,7 +89,7 @@ class Browser:
         model_id = next(self._model_ids)
 
         def request(call: dict[str, Any], inputs: Sequence[Any] = ()) -> tuple[Any, list[Any]]:
-            if call["action"] == "dispose" and not session.alive:
+            if call["action"] in ("dispose", "closeStream") and not session.alive:
                 return None, []
             return self._call(session.request(call | {"model": model_id}, inputs, self.timeout))
 
@@ -142,15 +151,17 @@ class Browser:
             if self._session and self._session.alive:
                 return self._session
             session = await self._start_best()
-            self.adapter, self.version, self.launch_options = session.adapter, session.version, session.launch_options
+            self.adapter, self.version = session.adapter, session.version
+            self.launch_options = session.launcher.options
             # A restart keeps to this kind of adapter, so that results never change their source unnoticed.
             self._wanted = "software" if session.adapter.software else "hardware"
             return session
 
     async def _start_best(self) -> Session:
-        if self._wanted == "hardware" or (self._wanted == "auto" and chrome.may_have_gpu()):
+        reason = "This machine shows no GPU."
+        if self._wanted != "software" and self._may_have_gpu:
             try:
-                session = await self._start(chrome.HARDWARE_FLAGS, _PROBE_SECONDS)
+                session = await self._start(software=False, timeout=_PROBE_SECONDS)
                 if not session.adapter.software:
                     return session
                 reason = f"It offers only {session.adapter}."
@@ -158,13 +169,28 @@ class Browser:
                 if error.code == "no-browser":
                     raise
                 reason = str(error)
-            if self._wanted == "hardware":
-                raise Error(f"Chrome has no hardware adapter. {reason} `webpte doctor` lists cures.", "no-webgpu")
-        return await self._start(chrome.SOFTWARE_FLAGS, _START_SECONDS)
+        if self._wanted == "hardware":
+            raise Error(f"The browser has no hardware adapter. {reason} `webpte doctor` lists cures.", "no-webgpu")
+        return await self._start(software=True, timeout=_START_SECONDS)
 
-    async def _start(self, flags: list[str], timeout: float) -> Session:
+    async def _start(self, *, software: bool, timeout: float) -> Session:
         if self._session:
             await self._session.close()
-        self._session = Session(self.server)
-        await self._session.start(self._executable, [*flags, *self._flags], timeout)
+        self._session = Session(self.server, self._launcher(software, self._executable, self._flags))
+        await self._session.start(timeout)
         return self._session
+
+
+def _setting(name: str, given: str | None, choices: Sequence[str]) -> str:
+    value = given or os.environ.get(f"WEBPTE_{name.upper()}") or choices[0]
+    if value not in choices:
+        raise Error(f"Unknown {name} {value!r}: choose from {', '.join(choices)}.")
+    return value
+
+
+def _launcher(engine: str, remote: str | None) -> Callable[[bool, str | None, list[str]], Launcher]:
+    if engine == "chrome":
+        return partial(chrome.RemoteChrome, endpoint=remote) if remote else chrome.Chrome
+    if remote:
+        raise Error("Only Chrome can be remote.")
+    return import_module("webpte.firefox").Firefox  # type: ignore[no-any-return]

@@ -1,19 +1,60 @@
-"""Runs a program's recorded calls in the browser and compares them with their goldens."""
+"""Runs a program's recorded calls in the browser and judges the outputs against their goldens."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from webpte.compare import Comparison, Tolerance, compare
-from webpte.exporter.cases import Run
+from webpte.exporter.cases import Noise, Run
 from webpte.model import Model
 
+# By the dtype of the arithmetic: how many times PyTorch's own error is allowed, and the relative error allowed on top.
+# GPUs sum in another order and have looser exp and log, which matters in float32. In the narrower types,
+# the error is mostly the rounding of stored values, which both sides share.
+_ALLOWANCES = {"float32": (16, 2.0**-17), "float16": (4, 2.0**-10), "bfloat16": (4, 2.0**-7)}
+# One element may be this much further out than the typical one.
+_OUTLIER = 8
+# However unstable a model is, an answer that is further out than this proves nothing.
+MOST_L2 = 0.25
 
-def check_runs(model: Model, runs: Iterable[Run], tolerance: Tolerance) -> list[list[Comparison]]:
-    """For each run, in order, a comparison for each output."""
+
+def allowance(golden: Any, noise: Noise, most_l2: float = MOST_L2) -> Tolerance:
+    """The default verdict: the error that rounding can explain, given the error that it causes in PyTorch."""
+    factor, floor = _ALLOWANCES[noise.dtype]
+    finite = np.nan_to_num(golden, posinf=0.0, neginf=0.0)
+    typical = float(np.linalg.norm(finite) / np.sqrt(np.size(finite) or 1))
+    atol = factor * noise.absolute + _OUTLIER * floor * typical
+    return Tolerance(atol, _OUTLIER * floor, min(factor * noise.l2 + floor, most_l2))
+
+
+def assumed_noise(golden: Any, dtype: str | None) -> Noise:
+    """For a golden that comes without PyTorch's own result: about that of a deep network."""
+    dtype = dtype if dtype in _ALLOWANCES else "float32"
+    l2 = _ALLOWANCES[dtype][1] / 2
+    return Noise(dtype, l2, l2 * float(np.abs(np.nan_to_num(golden, posinf=0.0, neginf=0.0)).max(initial=0.0)))
+
+
+def check_runs(model: Model, runs: Iterable[Run], tolerance: Tolerance | None) -> list[list[Comparison]]:
+    """For each run, in order, a comparison for each output. Without a tolerance, the default verdict applies."""
     return [_check_outputs(model.run(*run.inputs, method=run.method), run, tolerance) for run in runs]
 
 
-def _check_outputs(outputs: list[Any], run: Run, tolerance: Tolerance) -> list[Comparison]:
+def _check_outputs(outputs: list[Any], run: Run, tolerance: Tolerance | None) -> list[Comparison]:
     if len(outputs) != len(run.expected):
         return [Comparison(None, (), f"got {len(outputs)} outputs, expected {len(run.expected)}")]
-    return [compare(*output, tolerance) for output in zip(outputs, run.expected, run.dtypes, strict=True)]
+    columns = zip_longest(outputs, run.expected, run.dtypes, run.noise)
+    return [_check(actual, golden, dtype, noise, tolerance) for actual, golden, dtype, noise in columns]
+
+
+def _check(actual: Any, golden: Any, dtype: str | None, noise: Noise | None, tolerance: Tolerance | None) -> Comparison:
+    if tolerance is None:
+        is_float = np.asarray(golden).dtype.kind == "f"
+        tolerance = allowance(golden, noise or assumed_noise(golden, dtype)) if is_float else Tolerance()
+    result = compare(actual, golden, dtype, tolerance)
+    if result.problem and noise and noise.l2 > MOST_L2:
+        unstable = f" PyTorch's own error is {noise.l2:.2g}, so rounding decides this output: set atol and rtol."
+        result = replace(result, problem=result.problem + unstable)
+    return replace(result, pytorch_l2=noise.l2 if noise else None)

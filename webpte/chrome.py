@@ -1,11 +1,19 @@
-"""Where Chrome is, and the flags that give it a WebGPU adapter."""
+"""Finds Chrome and starts it through Playwright, with the flags that give it a WebGPU adapter."""
 
+import asyncio
+import json
 import os
 import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from playwright.async_api import Browser, BrowserType, Playwright, async_playwright
+from playwright.async_api import Error as PlaywrightError
 
 from webpte.errors import Error
+from webpte.launcher import Launcher
 
 INSTALL_CURE = (
     "Install Chrome or Chromium, or run `python -m playwright install --with-deps chromium`, "
@@ -50,6 +58,52 @@ def may_have_gpu() -> bool:
     return sys.platform != "linux" or any(any(Path("/dev").glob(pattern)) for pattern in devices)
 
 
-def may_sandbox() -> bool:
-    """Chrome refuses to run its sandbox as root."""
-    return sys.platform != "linux" or os.geteuid() != 0
+@dataclass
+class Chrome(Launcher):
+    _driver: asyncio.Task[Playwright] | None = None
+
+    async def open(self, url: str) -> str:
+        self._driver = asyncio.create_task(async_playwright().start())
+        chromium = (await asyncio.shield(self._driver)).chromium
+        self._server_address = urlsplit(url).netloc
+        self.options = {"args": [*(SOFTWARE_FLAGS if self.software else HARDWARE_FLAGS), *self.flags]}
+        try:
+            try:
+                browser = await self._launch(chromium, sandbox=True)
+            except PlaywrightError as error:
+                # Containers and some distributions deny the namespaces that the sandbox needs.
+                if "sandbox" not in error.message.lower():
+                    raise
+                browser = await self._launch(chromium, sandbox=False)
+            # Not `new_page`: DevTools would copy every message to Playwright as base64, at a twentieth of the speed.
+            devtools = await browser.new_browser_cdp_session()
+            await devtools.send("Target.createTarget", {"url": url})
+        except PlaywrightError as error:
+            raise Error(f"The browser failed to start: {error.message}", "browser") from error
+        return f"Chrome {browser.version}"
+
+    async def close(self) -> None:
+        if self._driver:  # it takes the browser and its temporary profile with it
+            await (await self._driver).stop()
+
+    async def _launch(self, chromium: BrowserType, sandbox: bool) -> Browser:
+        is_root = sys.platform == "linux" and os.geteuid() == 0  # for whom Chrome refuses to run its sandbox
+        self.options["executable_path"] = find_chrome(chromium.executable_path, self.executable)
+        self.options["chromium_sandbox"] = sandbox and not is_root
+        return await chromium.launch(**self.options, handle_sigint=False)
+
+
+@dataclass
+class RemoteChrome(Chrome):
+    """Started by `playwright run-server --unsafe`, on any machine. `executable` is a path on that machine."""
+
+    endpoint: str = ""
+
+    async def _launch(self, chromium: BrowserType, sandbox: bool) -> Browser:
+        self.options |= {"executable_path": self.executable, "chromium_sandbox": sandbox}
+        options = {"args": self.options["args"], "chromiumSandbox": sandbox}
+        if self.executable:
+            options["executablePath"] = self.executable
+        # The page reaches our server through Playwright's connection, so the server stays on loopback.
+        headers = {"x-playwright-launch-options": json.dumps(options)}
+        return await chromium.connect(self.endpoint, headers=headers, expose_network=self._server_address)

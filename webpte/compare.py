@@ -1,6 +1,6 @@
 """One output of the browser against its float64 golden."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ _FLOATS = {
     "float16": (10, -14, 65504.0),
     "bfloat16": (7, -126, 3.3895313892515355e38),
 }
+# The upper ends of a histogram's bins, in ULP. One more bin holds the rest.
+ULP_BINS = (0.5, *(4.0**power for power in range(9)))
+_WORST_ELEMENTS = 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,15 @@ EXACT = Tolerance()
 
 
 @dataclass(frozen=True)
+class Element:
+    """Values are text, because JSON has no infinity or NaN."""
+
+    index: tuple[int, ...]
+    actual: str
+    expected: str
+
+
+@dataclass(frozen=True)
 class Comparison:
     """The largest errors among the finite elements. `problem` says why the output fails, if it does."""
 
@@ -41,6 +53,9 @@ class Comparison:
     relative: float = 0.0
     ulp: float = 0.0
     l2: float = 0.0
+    histogram: list[int] = field(default_factory=list)  # of the errors in ULP
+    worst: list[Element] = field(default_factory=list)  # wrong elements first, and then by absolute error
+    pytorch_l2: float | None = None  # PyTorch's own error at the same precision
 
 
 def compare(actual: Any, golden: Any, dtype: str | None, tolerance: Tolerance) -> Comparison:
@@ -60,7 +75,8 @@ def compare(actual: Any, golden: Any, dtype: str | None, tolerance: Tolerance) -
     if dtype in _FLOATS:
         return _compare_floats(actual.astype(np.float64), golden, dtype, tolerance)
     error = np.abs(actual.astype(np.float64) - golden)
-    return Comparison(dtype, shape, _mismatch(actual != golden, error, actual, golden), _largest(error))
+    worst = _worst(actual != golden, error, actual, golden)
+    return Comparison(dtype, shape, _mismatch(actual != golden, worst, actual), _largest(error), worst=worst)
 
 
 @np.errstate(all="ignore")
@@ -77,22 +93,38 @@ def _compare_floats(actual: Array, golden: Array, dtype: str, tolerance: Toleran
     limit = np.inf if tolerance.atol is None else tolerance.atol + tolerance.rtol * size
     right = (actual == nearest) | (np.isnan(actual) & np.isnan(golden)) | (finite & (error <= limit))
     l2 = float(np.linalg.norm(error) / (np.linalg.norm(size) or 1.0))
-    problem = _mismatch(~right, np.where(finite, error, np.inf), actual, golden)
+    worst = _worst(~right, np.where(finite | right, error, np.inf), actual, golden)
+    problem = _mismatch(~right, worst, actual)
     if problem is None and tolerance.l2 is not None and l2 > tolerance.l2:
         problem = f"relative L2 error is {l2:.3g}, over the limit of {tolerance.l2:g}"
     relative = np.where(size > 0, error / size, 0.0)
-    return Comparison(dtype, golden.shape, problem, _largest(error), _largest(relative), _largest(error / ulp), l2)
+    in_ulp = np.where(finite, error / ulp, np.where(right, 0.0, np.inf))
+    histogram = np.bincount(np.searchsorted(ULP_BINS, in_ulp.ravel()), minlength=len(ULP_BINS) + 1).tolist()
+    largest_errors = _largest(error), _largest(relative), _largest(in_ulp[finite])
+    return Comparison(dtype, golden.shape, problem, *largest_errors, _largest(l2), histogram, worst)
 
 
-def _largest(errors: Array) -> float:
+def _largest(errors: Array | float) -> float:
     """Capped, because JSON has no infinity."""
     return float(np.nan_to_num(np.max(errors, initial=0.0)))
 
 
-def _mismatch(wrong: Array, error: Array, actual: Array, golden: Array) -> str | None:
+def _worst(wrong: Array, error: Array, actual: Array, golden: Array) -> list[Element]:
+    candidates = np.flatnonzero(wrong if wrong.any() else error)
+    errors = error.ravel()[candidates]
+    count = min(_WORST_ELEMENTS, len(candidates))
+    top = np.argpartition(-errors, range(count))[:count] if count else []
+    indices = [tuple(map(int, np.unravel_index(position, np.shape(golden)))) for position in candidates[top]]
+    return [Element(index, _text(actual[index]), _text(golden[index])) for index in indices]
+
+
+def _text(value: Any) -> str:
+    return f"{value:.9g}" if isinstance(value, float) else str(value)
+
+
+def _mismatch(wrong: Array, worst: list[Element], actual: Array) -> str | None:
     if not wrong.any():
         return None
-    worst = tuple(map(int, np.unravel_index(np.where(wrong, error, -1.0).argmax(), wrong.shape)))
     hint = " The output is all zeros: was it ever written?" if actual.size > 1 and not actual.any() else ""
-    counts = f"{wrong.sum()} of {wrong.size} elements are wrong"
-    return f"{counts}; the worst, at {list(worst)}, is {actual[worst]} instead of {golden[worst]}.{hint}"
+    counts, first = f"{wrong.sum()} of {wrong.size} elements are wrong", worst[0]
+    return f"{counts}; the worst, at {list(first.index)}, is {first.actual} instead of {first.expected}.{hint}"

@@ -20,3 +20,10 @@ def write_atomically(path: StrPath, content: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise Error(f"Cannot write {target}: {error.strerror}.", "io") from error
+
+
+def read_bytes(path: StrPath) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"Cannot read {path}: {error.strerror}.", "io") from error

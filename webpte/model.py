@@ -1,6 +1,6 @@
 """A program that is loaded in the browser."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +42,30 @@ class Model:
         """Run once, and return the dispatches, each with its GPU time under "ms"."""
         signature = self._signature(method)
         return self._request({"action": "profile", "method": signature["name"]}, _prepare(inputs, signature))[0]
+
+    def trace(self, *inputs: Any, method: str | None = None) -> Any:
+        """Run once. Return the op of each of the method's "instructions", and the "dispatches" with their results.
+
+        A dispatch's "tensor" is the result of its "instruction", or of none if that is -1.
+        """
+        signature = self._signature(method)
+        result, tensors = self._request({"action": "trace", "method": signature["name"]}, _prepare(inputs, signature))
+        for dispatch, tensor in zip(result["dispatches"], tensors, strict=True):
+            dispatch["tensor"] = tensor
+        return result
+
+    def evaluate(self, script: str, argument: Any = None) -> Any:
+        """Like `Browser.evaluate`, but the function is called with the JavaScript model and then the argument."""
+        return self._request({"action": "evaluate", "script": script, "argument": argument}, ())[0]
+
+    def stream(self, script: str, argument: Any = None) -> Iterator[Any]:
+        """Like `evaluate`, for a function that returns an iterable, async or not. Stopping early closes it."""
+        stream = self._request({"action": "openStream", "script": script, "argument": argument}, ())[0]
+        try:
+            while not (step := self._request({"action": "next", "stream": stream}, ())[0])["done"]:
+                yield step.get("value")
+        finally:
+            self._request({"action": "closeStream", "stream": stream}, ())
 
     def reset(self) -> None:
         """Give mutable buffers their first values again."""

@@ -1,4 +1,4 @@
-"""One Chrome process with the harness page open. Everything here runs on the server's event loop."""
+"""One browser process with the harness page open. Everything here runs on the server's event loop."""
 
 import asyncio
 import itertools
@@ -7,11 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from playwright.async_api import Error as PlaywrightError
-from playwright.async_api import Playwright, async_playwright
-
-from webpte import chrome, wire
+from webpte import wire
 from webpte.errors import Error
+from webpte.launcher import Launcher
 from webpte.server import Server
 
 T = TypeVar("T")
@@ -34,15 +32,14 @@ class Adapter:
 class Session:
     adapter: Adapter
     version: str
-    launch_options: dict[str, Any]
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, launcher: Launcher) -> None:
+        self.launcher = launcher
         self._server = server
         self._channel = server.channel(self._receive)
         self._ids = itertools.count()
         self._pending: dict[int, asyncio.Future[Reply]] = {}
         self._ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()  # with the reason
-        self._driver: asyncio.Task[Playwright] = asyncio.create_task(async_playwright().start())
         self._watcher = asyncio.create_task(self._watch())
         self._stopping: asyncio.Task[None] | None = None
 
@@ -50,9 +47,9 @@ class Session:
     def alive(self) -> bool:
         return not self._ended.done()
 
-    async def start(self, executable: str | None, flags: Sequence[str], timeout: float) -> None:
+    async def start(self, timeout: float) -> None:
         try:
-            await self._guarded(self._open(executable, flags), "starting", timeout)
+            await self._guarded(self._open(), "starting", timeout)
             self.adapter = Adapter(**(await self.request({"action": "adapter"}, (), timeout))[0])
         except BaseException:
             await self.close()
@@ -83,28 +80,10 @@ class Session:
 
     async def _stop(self) -> None:
         self._watcher.cancel()
-        # The driver takes the browser and its temporary profile with it.
-        await (await self._driver).stop()
+        await self.launcher.close()
 
-    async def _open(self, executable: str | None, flags: Sequence[str]) -> None:
-        chromium = (await asyncio.shield(self._driver)).chromium
-        self.launch_options = {
-            "executable_path": chrome.find_chrome(chromium.executable_path, executable),
-            "args": list(flags),
-            "chromium_sandbox": chrome.may_sandbox(),
-        }
-        try:
-            browser = await chromium.launch(**self.launch_options, handle_sigint=False)
-        except PlaywrightError as error:
-            # Containers and some distributions deny the namespaces that the sandbox needs.
-            if not (self.launch_options["chromium_sandbox"] and "sandbox" in error.message.lower()):
-                raise
-            self.launch_options["chromium_sandbox"] = False
-            browser = await chromium.launch(**self.launch_options, handle_sigint=False)
-        self.version = browser.version
-        # Not `new_page`: DevTools would copy every message to Playwright as base64, at a twentieth of the speed.
-        devtools = await browser.new_browser_cdp_session()
-        await devtools.send("Target.createTarget", {"url": f"{self._server.url}/harness.html#{self._channel.address}"})
+    async def _open(self) -> None:
+        self.version = await self.launcher.open(f"{self._server.url}/harness.html#{self._channel.address}")
         await self._channel.opened.wait()
 
     async def _guarded(self, work: Awaitable[T], activity: str, timeout: float) -> T:
@@ -114,8 +93,6 @@ class Session:
             await asyncio.wait([task, self._ended], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
-        except PlaywrightError as error:
-            raise Error(f"The browser failed ({activity}): {error.message}", "browser") from error
         finally:
             task.cancel()
         if not self.alive:

@@ -6,7 +6,8 @@ import { decode, encode } from "./wire.js";
 interface Call {
   id: number;
   action: keyof typeof actions;
-  model: number;
+  model?: number;
+  stream: number;
   method: string;
   url: string;
   options: Parameters<typeof load>[1];
@@ -19,7 +20,8 @@ type Reply = { result?: unknown; outputs?: Output[] };
 
 // Imported late, so that a runtime which fails to start is reported rather than waited for.
 const runtime = import("../src/index.js");
-const models = new Map<number, Awaited<ReturnType<typeof load>>>();
+const models = new Map<Call["model"], Awaited<ReturnType<typeof load>>>();
+const streams = new Map<number, AsyncGenerator>();
 
 const refusal = (code: string, message: string) => Object.assign(new Error(message), { name: "WebPteError", code });
 
@@ -30,6 +32,15 @@ function modelOf(call: Call) {
 }
 
 const methodOf = (call: Call) => modelOf(call).method(call.method);
+
+function evaluate(call: Call) {
+  const context = call.model === undefined ? [] : [modelOf(call)];
+  return new Function(`return (${call.script})`)()(...context, call.argument);
+}
+
+async function* iterate(call: Call) {
+  yield* await evaluate(call);
+}
 
 const actions = {
   async adapter(): Promise<Reply> {
@@ -52,10 +63,24 @@ const actions = {
   },
   describe: async (call: Call): Promise<Reply> => ({ result: await methodOf(call).describe(call.shapes) }),
   profile: async (call: Call, inputs: Input[]): Promise<Reply> => ({ result: await methodOf(call).profile(...inputs) }),
+  async trace(call: Call, inputs: Input[]): Promise<Reply> {
+    const method = methodOf(call);
+    const traced = await method.trace(...inputs);
+    const dispatches = traced.map(({ tensor, wgsl, ...dispatch }) => dispatch);
+    return { result: { instructions: method.instructions(), dispatches }, outputs: traced.map(({ tensor }) => tensor) };
+  },
   reset: async (call: Call): Promise<Reply> => ({ result: await modelOf(call).reset() }),
-  evaluate: async (call: Call): Promise<Reply> => ({
-    result: await new Function(`return (${call.script})`)()(call.argument),
-  }),
+  evaluate: async (call: Call): Promise<Reply> => ({ result: await evaluate(call) }),
+  async openStream(call: Call): Promise<Reply> {
+    streams.set(call.id, iterate(call));
+    return { result: call.id };
+  },
+  next: async (call: Call): Promise<Reply> => ({ result: await streams.get(call.stream)?.next() }),
+  async closeStream(call: Call): Promise<Reply> {
+    await streams.get(call.stream)?.return(undefined);
+    streams.delete(call.stream);
+    return {};
+  },
   async dispose(call: Call): Promise<Reply> {
     models.get(call.model)?.dispose();
     models.delete(call.model);

@@ -54,8 +54,8 @@ def _check_browser(wanted: str | None) -> Iterator[Finding]:
         yield Finding("browser", "error", str(error), cure)
         return
     browser.close()
-    yield Finding("browser", "ok", f"Chrome {browser.version} at {browser.launch_options['executable_path']}")
-    if browser.launch_options["chromium_sandbox"]:
+    yield Finding("browser", "ok", f"{browser.version} at {browser.launch_options['executable_path']}")
+    if browser.launch_options.get("chromium_sandbox", True):
         yield Finding("sandbox", "ok", "on")
     else:
         yield Finding("sandbox", "note", "off", "It needs a user other than root, and unprivileged user namespaces.")
