@@ -1,0 +1,33 @@
+// What the two runtimes' entries have in common.
+
+export type Column = "webpte" | "ort" | "ortOurWait";
+
+/** A runtime that has loaded a workload and given a right first result. */
+export interface Entry {
+  /** By task and column: does the work once, checks the result, and gives the time in ms. `round` picks the input. */
+  timers: Record<string, Partial<Record<Column, (round: number) => Promise<number>>>>;
+  /** From the model's bytes in memory to the first result. */
+  firstResultMs: number;
+  /** The part of that time which went into starting the peer's WebAssembly. */
+  startupMs?: number;
+  /** The distance from the golden. */
+  error: number;
+}
+
+export async function timed<T>(action: () => Promise<T>): Promise<{ ms: number; result: T }> {
+  const start = performance.now();
+  const result = await action();
+  return { ms: performance.now() - start, result };
+}
+
+export async function fetchBytes(url: string): Promise<Uint8Array<ArrayBuffer>> {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`${url}: HTTP ${response.status}`);
+  return new Uint8Array(await response.arrayBuffer());
+}
+
+export const product = (shape: readonly number[]) => shape.reduce((a, b) => a * b, 1);
+
+export function mapValues<T, U>(record: Record<string, T>, change: (value: T) => U): Record<string, U> {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value)]));
+}

@@ -1,0 +1,138 @@
+"""The peer's files: each form of a model that might be its fastest, with static shapes and nothing left for the CPU."""
+
+import copy
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import torch
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxscript.optimizer import optimize
+from onnxscript.rewriter.ort_fusions import bias_gelu, mha, mha_scale, sdpa, sdpa_via_mha, shape_optimization
+from onnxscript.rewriter.ort_fusions.skip_normalization import fuse_skip_layer_normalization
+from torch import Tensor, nn
+
+from bench.prepare.modules import Hosted
+from bench.prepare.workload import Workload
+from webpte.tensors import Array
+
+FOLD_LIMIT = 1 << 24
+
+
+class AdditiveMasks(nn.Module):
+    """Builds padding masks by arithmetic. transformers' own way needs int64 and bool ops, which can leave the GPU."""
+
+    def __init__(self, model: nn.Module, workload: Workload) -> None:
+        super().__init__()
+        self.model = model
+        self.is_mask = [spec.kind == "mask" for spec in workload.inputs]
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        pairs = zip(inputs, self.is_mask, strict=True)
+        output: Tensor = self.model(*(((x.float() - 1) * 1e4)[:, None, None] if mask else x for x, mask in pairs))
+        return output
+
+
+def _fold(model: ir.Model) -> None:
+    optimize(model, input_size_limit=FOLD_LIMIT, output_size_limit=FOLD_LIMIT)
+
+
+def _drop_empty_masks(model: ir.Model) -> None:
+    """A traced model adds a mask of zeros to its attention scores even when it was given none."""
+    for node in model.graph:
+        if node.op_type == "Add":
+            scores, mask = node.inputs
+            assert scores and mask
+            if mask.const_value and scores.shape == node.outputs[0].shape and not mask.const_value.numpy().any():
+                node.outputs[0].replace_all_uses_with(scores)
+
+
+def _export_plain(workload: Workload, model: nn.Module, inputs: list[Tensor]) -> ir.Model:
+    model = copy.deepcopy(model)
+    if isinstance(model, Hosted):
+        # The default, scaled_dot_product_attention, exports an IsNaN that the peer runs on the CPU.
+        model.model.set_attn_implementation("eager")
+    narrow = tuple(tensor if tensor.is_floating_point() else tensor.int() for tensor in inputs)
+    program = torch.onnx.export(AdditiveMasks(model, workload).eval(), narrow, opset_version=21, verbose=False)
+    assert program
+    _fold(program.model)
+    _drop_empty_masks(program.model)
+    _fold(program.model)
+    return program.model
+
+
+def _attentions(model: ir.Model) -> list[ir.Node]:
+    return [node for node in model.graph if node.op_type == "MultiHeadAttention"]
+
+
+def _operands(value: ir.Value | None, op: str) -> tuple[ir.Value | None, Array | None]:
+    """For the result of `op(x, constant)`, x and the constant. For anything else, the value itself and None."""
+    node = value.producer() if value else None
+    if node and node.op_type == op and node.inputs[1] and node.inputs[1].const_value:
+        return node.inputs[0], node.inputs[1].const_value.numpy()
+    return value, None
+
+
+def _join(model: ir.Model, name: str, arrays: list[Array]) -> ir.Value:
+    joined = ir.val(name, const_value=ir.tensor(np.concatenate(arrays, axis=-1)))
+    model.graph.register_initializer(joined)
+    return joined
+
+
+def _absorb_biases(model: ir.Model, node: ir.Node) -> None:
+    """Moves the projections' biases into MultiHeadAttention. onnxscript's rule for this skips masked attention."""
+    sources, biases = zip(*(_operands(value, "Add") for value in node.inputs[:3]), strict=True)
+    if biases[0] is None or any(bias is not None and bias.shape != biases[0].shape[-1:] for bias in biases):
+        return
+    joined = _join(model, f"{node.name}.bias", [np.zeros_like(biases[0]) if b is None else b for b in biases])
+    node.resize_inputs(max(4, len(node.inputs)))
+    for position, value in enumerate([*sources, joined]):
+        node.replace_input_with(position, value)
+
+
+def _fuse(model: ir.Model) -> int:
+    """Brings in MultiHeadAttention, SkipLayerNormalization and BiasGelu. Returns how many."""
+    shape_optimization.rules.apply_to_model(model)
+    _fold(model)
+    count: int = fuse_skip_layer_normalization(model) + sdpa.fuse_sdpa(model, apply_shape_inference=True)
+    for fuse in (mha.fuse_mha1, mha.fuse_mha2, mha_scale.fuse_mha_scale):
+        fuse(model)
+    for node in _attentions(model):
+        _absorb_biases(model, node)
+    count += bias_gelu.fuse_bias_gelu(model)
+    sdpa_via_mha.replace_sdpa_by_mha(model)
+    _fold(model)
+    return count
+
+
+def _pack_projections(model: ir.Model) -> int:
+    """Turns three MatMuls and a MultiHeadAttention into one Attention, a single product. Returns how many."""
+    count = 0
+    for node in _attentions(model):
+        *projections, bias, _, mask = [*node.inputs, None, None, None][:6]
+        sources, weights = zip(*(_operands(value, "MatMul") for value in projections), strict=True)
+        if len(set(sources)) > 1 or weights[0] is None or not bias:
+            continue
+        packed = _join(model, f"{node.name}.weight", list(weights))
+        inputs = [sources[0], packed, bias, *([None, None, mask] if mask else [])]
+        attention = ir.Node("com.microsoft", "Attention", inputs, node.attributes.values())
+        ir.convenience.replace_nodes_and_values(model.graph, node, [node], [attention], node.outputs, attention.outputs)
+        count += 1
+    _fold(model)
+    return count
+
+
+def export_forms(workload: Workload, model: nn.Module, inputs: list[Tensor]) -> Iterator[tuple[str, bytes]]:
+    def serialize(graph: ir.Model) -> bytes:
+        proto: onnx.ModelProto = ir.to_proto(graph)
+        if workload.precision == "f16":
+            proto = convert_float_to_float16(proto, keep_io_types=True, max_finite_val=65504.0)
+        return bytes(proto.SerializeToString())
+
+    graph = _export_plain(workload, model, inputs)
+    yield "plain", serialize(graph)
+    if _fuse(graph):
+        yield "fused", serialize(graph)
+    if _pack_projections(graph):
+        yield "packed", serialize(graph)

@@ -1,0 +1,1 @@
+"""Times the prepared workloads in a browser. Needs neither PyTorch, Node nor a network."""

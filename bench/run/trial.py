@@ -1,0 +1,137 @@
+"""One workload in one browser: its entries are opened, and then timed in turns."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import webpte
+from bench.run.stage import Frame, Stage
+from bench.store import Json
+from webpte.timing import summarize
+
+BURST = 5
+# Chrome withholds shader-f16 on NVIDIA under Vulkan unless it is asked for.
+F16_FLAGS = ["--enable-dawn-features=vulkan_enable_f16_on_nvidia"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The command's options, which `__main__` describes."""
+
+    cache: Path
+    ours: bool
+    forms: list[str] | None
+    options: list[Json]
+    flags: list[str]
+    repeats: int
+    seconds: float
+    timeout: float
+    kernels: bool
+    identical: int
+
+    def stage(self, precision: str = "f32") -> Stage:
+        return Stage(self.cache, self.flags + (F16_FLAGS if precision == "f16" else []), self.timeout)
+
+
+@dataclass(frozen=True)
+class Side:
+    """The peer with one form of a model, or else webpte with the options for its `load`."""
+
+    peer: Json | None = None
+    options: Json = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        if self.peer:
+            return f"ORT {self.peer['form']}{'' if self.peer['capture'] else ', no capture'}"
+        return f"webpte {json.dumps(self.options)}" if self.options else "webpte"
+
+
+class Entry:
+    """A side that has loaded the workload and passed its check. `facts` goes into the JSON."""
+
+    def __init__(self, stage: Stage, name: str, side: Side) -> None:
+        self.side = side
+        self.frame = Frame(stage)
+        opened = self.frame.call("open", folder=f"/workloads/{name}", **vars(side))
+        columns = opened.pop("columns")
+        self.times: dict[tuple[str, str], list[float]] = {(task, c): [] for task in columns for c in columns[task]}
+        self.facts: Json = {"label": str(side), **vars(side), **opened, "ms": {}}
+
+    def burst(self, repeats: int, seconds: float) -> bool:
+        """Times a few runs of each column that has neither enough runs nor spent its time. Says if there was one."""
+        due = {key: times for key, times in self.times.items() if len(times) < repeats and sum(times) < 1000 * seconds}
+        for (task, column), times in due.items():
+            # The first run pays for the change of device, and isn't counted.
+            count = 1 + min(BURST, repeats - len(times))
+            times += self.frame.call("time", task=task, column=column, count=count)[1:]
+            self.facts["ms"].setdefault(task, {})[column] = summarize(times)
+        return bool(due)
+
+
+class Trial:
+    def __init__(self, manifest: Json, settings: Settings) -> None:
+        self.manifest = manifest
+        self.settings = settings
+        self.entries: list[Entry] = []
+        self.failures: dict[str, str] = {}
+        self.result: Json = {key: manifest[key] for key in ("name", "group", "measure")}
+        self.result |= {"entries": [], "failures": self.failures}
+        self.stage: Stage | None = None
+
+    @contextmanager
+    def recorded(self, what: Any) -> Iterator[None]:
+        """Notes a failure and carries on."""
+        try:
+            yield
+        except webpte.Error as error:
+            self.failures[str(what)] = str(error)
+
+    def start(self) -> None:
+        with self.recorded("webpte's browser"):
+            self.stage = self.settings.stage(self.manifest["precision"])
+            adapter = self.stage.adapter
+            self.result |= {"adapter": str(adapter), "features": adapter.features, "chrome": self.stage.version}
+
+    def open(self) -> None:
+        """Opens every side that hasn't failed. One that stops the browser takes the rest along, so they open anew."""
+        self.entries = []
+        for attempts in self._choices() if self.stage else []:
+            for side in (side for side in attempts if str(side) not in self.failures):
+                try:
+                    self.entries.append(self.enter(side))
+                    break
+                except webpte.Error as error:
+                    self.failures[str(side)] = str(error)
+                    if error.code in ("timeout", "browser"):
+                        return self.open()
+        self.result["entries"] = [entry.facts for entry in self.entries]
+
+    def enter(self, side: Side) -> Entry:
+        assert self.stage
+        return Entry(self.stage, self.manifest["name"], side)
+
+    def interleave(self) -> None:
+        """An entry that gives one wrong result loses all its times."""
+        waiting = list(self.entries)
+        while waiting:
+            entry = waiting.pop(0)
+            with self.recorded(entry.side):
+                if entry.burst(self.settings.repeats, self.settings.seconds):
+                    waiting.append(entry)
+        self.entries = [entry for entry in self.entries if str(entry.side) not in self.failures]
+        self.result["entries"] = [entry.facts for entry in self.entries]
+
+    def close(self) -> None:
+        if self.stage:
+            self.stage.close()
+        self.stage = None
+
+    def _choices(self) -> list[list[Side]]:
+        """The sides, each with what to try if it fails: a form that can't be captured runs without capture."""
+        wanted = self.settings.forms
+        forms = [form for form in self.manifest["forms"] if not self.settings.ours and (not wanted or form in wanted)]
+        peers = [[Side({"form": form, "capture": capture}) for capture in (True, False)] for form in forms]
+        return [[Side(options=options)] for options in self.settings.options] + peers
