@@ -10,9 +10,15 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from webpte.errors import Error
+from webpte.exporter import PRECISIONS, QUANTIZATIONS
 from webpte.exporter.modules import compact, inference_copy, named_tensors
 
-PRECISIONS = ("f32", "f16")
+
+def check_options(precision: str, quantize: str | None) -> None:
+    if precision not in PRECISIONS:
+        raise Error(f"Unknown precision {precision!r}: choose from {', '.join(PRECISIONS)}.")
+    if quantize is not None and quantize not in QUANTIZATIONS:
+        raise Error(f"Unknown quantization {quantize!r}: choose from {', '.join(QUANTIZATIONS)}.")
 
 
 @contextmanager
@@ -37,13 +43,13 @@ def trace(
     *,
     dynamic_shapes: Any = None,
     precision: str = "f32",
+    quantize: str | None = None,
 ) -> ExportedProgram:
     if not isinstance(model, torch.nn.Module):
         raise Error(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
     if not isinstance(args, tuple | list):
         raise Error(f"The example inputs must be a tuple such as (x,), not {type(args).__name__}.")
-    if precision not in PRECISIONS:
-        raise Error(f"Unknown precision {precision!r}: choose from {', '.join(PRECISIONS)}.")
+    check_options(precision, quantize)
     with explained("torch.export cannot trace the model"):
         # One tensor passed twice would be traced as one input, and a view's strides would be baked into the file.
         args, kwargs = tree_map_only(
@@ -55,6 +61,10 @@ def trace(
     program.constants.update(tree_map_only(torch.Tensor, compact, program.constants))
     _refuse_float64(program)
     _refuse_unbounded_inputs(program)
+    if quantize:
+        from webpte.exporter.quantize import quantize_weights
+
+        quantize_weights([program], quantize)
     return program
 
 

@@ -1,0 +1,76 @@
+// Checks what a caller gives to `generate`.
+import { WebPteError } from "../errors.js";
+import type { Settings } from "./settings.js";
+import type { Tokenizer } from "./tokenizer.js";
+import type { GenerateOptions, Message, Prompt, Speech } from "./types.js";
+
+function demand(condition: unknown, problem: string): asserts condition {
+  if (!condition) throw new WebPteError("bad-input", problem);
+}
+
+const isCount = (value: number) => value === Infinity || (Number.isInteger(value) && value >= 1);
+const isMessage = (item: unknown): item is Message =>
+  typeof Object(item).role === "string" && "content" in Object(item);
+/** Below this, float32 can't divide by it, and a draw is the likeliest token anyway. */
+const COLDEST = 1e-20;
+
+export function checkOptions(options: GenerateOptions, settings: Settings) {
+  const {
+    maxTokens = Infinity,
+    temperature = 0,
+    topK = Infinity,
+    topP = 1,
+    stopTokens = settings.stopTokens,
+    ...rest
+  } = options;
+  const { seed = Math.floor(Math.random() * 2 ** 32), signal, ...unknown } = rest;
+  demand(!Object.keys(unknown).length, `generate has no option ${Object.keys(unknown).join(" or ")}.`);
+  demand(isCount(maxTokens), `maxTokens must be a whole number from 1, not ${maxTokens}.`);
+  demand(isCount(topK), `topK must be a whole number from 1, not ${topK}.`);
+  demand(Number.isFinite(temperature) && temperature >= 0, `temperature must be a number from 0, not ${temperature}.`);
+  demand(Number.isFinite(topP) && topP > 0 && topP <= 1, `topP must be above 0 and at most 1, not ${topP}.`);
+  demand(Number.isSafeInteger(seed), `seed must be an integer, not ${seed}.`);
+  demand(Array.isArray(stopTokens) && stopTokens.every(Number.isInteger), "stopTokens must be a list of token ids.");
+  const isGreedyByDefault = options.temperature === undefined && (topK < Infinity || topP < 1);
+  demand(!isGreedyByDefault, "topK and topP limit what is drawn, so they need a temperature, such as 1.");
+  const sampling = { temperature: temperature < COLDEST ? 0 : Math.min(temperature, 1 / COLDEST), topK, topP, seed };
+  return { maxTokens, stopTokens, signal, sampling };
+}
+
+export function tokensOf(prompt: Prompt, tokenizer: Tokenizer | undefined, vocabulary: number): number[] {
+  const isIds = Array.isArray(prompt) && prompt.every((item) => typeof item === "number");
+  const isText = typeof prompt === "string" || (Array.isArray(prompt) && prompt.every(isMessage));
+  demand(isIds || isText, "The prompt must be a string, a list of { role, content }, or a list of token ids.");
+  let tokens = [...prompt] as number[];
+  if (!isIds) {
+    demand(tokenizer, "The model came without a tokenizer.json, so the prompt must be token ids.");
+    tokens = typeof prompt === "string" ? tokenizer.encode(prompt) : tokenizer.encodeChat(prompt as Message[]);
+  }
+  demand(tokens.length, "The prompt is empty.");
+  const stray = tokens.findIndex((token) => !(Number.isInteger(token) && token >= 0 && token < vocabulary));
+  demand(stray < 0, `The prompt holds the token ${tokens[stray]}, and the model's are 0 to ${vocabulary - 1}.`);
+  return tokens;
+}
+
+/** The samples, with silence up to `length`, and the token of the language if one was given. */
+export function speechOf(
+  prompt: Prompt,
+  length: number,
+  settings: Settings,
+): { source: Float32Array; language?: number } {
+  const { languages, sampleRate = 1 } = settings;
+  const { audio, language } = Object(prompt) as Speech;
+  demand(audio?.length, `The prompt must be { audio }, with mono samples at ${sampleRate} Hz.`);
+  if (audio.length > length) {
+    const problem = `The audio lasts ${(audio.length / sampleRate).toFixed(1)} s at ${sampleRate} Hz`;
+    throw new WebPteError("limit", `${problem}, and the model takes ${length / sampleRate} s. Cut it into pieces.`);
+  }
+  const isFloats = Array.isArray(audio) || /Float/.test(audio.constructor.name);
+  const samples = new Float32Array(length);
+  if (isFloats) samples.set(audio);
+  demand(isFloats && samples.every(Number.isFinite), "The audio must be floats from -1 to 1.");
+  const codes = Object.keys(languages).join(", ");
+  const isKnown = language === undefined || (codes ? Object.hasOwn(languages, language) : language === "en");
+  demand(isKnown, `The model has no language ${JSON.stringify(language)}. It has: ${codes || "en"}.`);
+  return { source: samples, language: language === undefined ? undefined : languages[language] };
+}

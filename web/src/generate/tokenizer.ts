@@ -1,0 +1,83 @@
+// Hugging Face's tokenizers and chat templates, with our errors.
+import { Template } from "@huggingface/jinja";
+import { Tokenizer as Rules } from "@huggingface/tokenizers";
+import { WebPteError } from "../errors.js";
+import type { Files } from "./files.js";
+import type { Message } from "./types.js";
+
+type Config = Record<string, unknown>;
+
+export class Tokenizer {
+  readonly #rules: Rules;
+  readonly #config: Config;
+  #template?: Template;
+
+  /** @internal */
+  constructor(rules: object, config: Config) {
+    try {
+      this.#rules = new Rules(rules, config);
+    } catch (cause) {
+      throw new WebPteError("bad-file", `tokenizer.json can't be used: ${(cause as Error).message}`, { cause });
+    }
+    this.#config = config;
+  }
+
+  /** With the special tokens that the model expects around a text. */
+  encode(text: string): number[] {
+    return this.#rules.encode(text).ids;
+  }
+
+  /** A conversation in the model's chat template, up to where the assistant's next message starts. */
+  encodeChat(messages: readonly Message[]): number[] {
+    const source = this.#config.chat_template;
+    if (typeof source !== "string")
+      throw new WebPteError("bad-input", "The model has no chat template: give a string.");
+    const names = Object.keys(this.#config).filter((key) => key.endsWith("_token"));
+    const tokens = Object.fromEntries(names.map((name) => [name, this.#special(name)]));
+    try {
+      this.#template ??= new Template(source);
+      const text = this.#template.render({ ...tokens, messages, add_generation_prompt: true });
+      return this.#rules.encode(text, { add_special_tokens: false }).ids;
+    } catch (cause) {
+      throw new WebPteError("bad-input", `The chat template failed: ${(cause as Error).message}`, { cause });
+    }
+  }
+
+  /** Without special tokens. A model may have more tokens than its tokenizer, and those have no text. */
+  decode(tokens: readonly number[]): string {
+    const known = tokens.filter((token) => this.#rules.id_to_token(token) !== undefined);
+    const options = { skip_special_tokens: true, clean_up_tokenization_spaces: false };
+    return known.length ? this.#rules.decode(known, options) : "";
+  }
+
+  /** @internal */
+  get endToken(): number | undefined {
+    return this.#rules.token_to_id(this.#special("eos_token") ?? "");
+  }
+
+  #special(name: string): string | undefined {
+    const token = this.#config[name];
+    return Object(token).content ?? token ?? undefined;
+  }
+}
+
+/** @internal */
+export async function readTokenizer(files: Files): Promise<Tokenizer | undefined> {
+  const [rules, config] = await Promise.all([
+    files.json("tokenizer.json"),
+    files.json<Config>("tokenizer_config.json"),
+  ]);
+  return rules && new Tokenizer(rules, config ?? {});
+}
+
+/** @internal Gives the text that each further token adds. That depends on the token before, as spaces do. */
+export function textStream(tokenizer: Tokenizer, before: readonly number[]): (token: number) => string {
+  let [told, waiting] = [before, [] as number[]];
+  return (token) => {
+    waiting.push(token);
+    const text = tokenizer.decode([...told, ...waiting]).slice(tokenizer.decode(told).length);
+    if (!text || text.endsWith("\ufffd")) return "";
+    [told, waiting] = [waiting, []];
+    return text;
+  };
+}
