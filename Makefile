@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
-.PHONY: setup build browser demo test test-models test-install lint format
+.PHONY: setup build browser demo test test-models test-install test-firefox test-pages bench lint format
 
 setup: browser
 
@@ -36,6 +36,19 @@ test-models: setup
 # Installs a wheel, and the last commit by its git URL, into new environments.
 test-install: setup
 	$(PYTEST) -m slow e2e/test_install.py
+
+test-firefox: setup
+	$(PYTEST) e2e/test_ops.py --browser firefox
+	$(PYTEST) -m slow e2e/test_firefox.py
+
+test-pages: setup
+	$(BIN)/pytest -m slow e2e/test_demo.py e2e/test_endurance.py
+
+bench: setup
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	node bench/build.mjs
+	$(BIN)/python -m bench.prepare $(BENCH)
+	$(BIN)/python -m bench.run --cold $(BENCH) $(ARGS)
 
 lint: .venv/installed node_modules/.package-lock.json
 	$(BIN)/ruff check

@@ -59,7 +59,7 @@ function asAttention({ value: sum, vars }: Computed): Expr | undefined {
   if (!found || !isReduction(sum)) return undefined;
   const [position] = sum.def.vars;
   const { tensor, index } = found.softmax.def;
-  const { scores, dim } = computed(tensor)?.softmax as NonNullable<Computed["softmax"]>;
+  const { scores, dim } = (tensor.source as Computed).softmax as NonNullable<Computed["softmax"]>;
   const alongKeys = index.every((i, d) => (d === dim ? I.soleAtom(i) === position : !I.freeVars(i).includes(position)));
   if (!alongKeys || position.extent !== scores.shape[dim]) return undefined;
 

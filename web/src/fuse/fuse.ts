@@ -63,6 +63,7 @@ export function fuse(results: readonly Tensor[], updates: ReadonlyMap<Tensor, Te
       target,
       copiesBase: true,
       origins: [],
+      checkedBy: [],
     });
   const isConstant = (step: Step) => final.properties.of(step.target).constant;
   const perRun = steps.filter((step) => !isConstant(step));

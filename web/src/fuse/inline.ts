@@ -16,6 +16,8 @@ export interface Step extends Write {
   copiesBase: boolean;
   /** The calls that were fused into it. */
   origins: Origin[];
+  /** The ops among them that may reject the run. */
+  checkedBy: string[];
 }
 
 export interface Limits {
@@ -109,8 +111,8 @@ class Inliner {
   }
 
   private addKernel(target: Tensor, { vars, index, value, when, combine }: Write, copiesBase = false): void {
-    const origins = target.origin ? [target.origin] : [];
-    const step = { target, vars, index, value, when, combine, copiesBase, origins };
+    const step = { target, vars, index, value, when, combine, copiesBase, origins: [], checkedBy: [] };
+    this.credit(step, target);
     const kernel: Kernel = { step, reads: new Set(), nodes: 0, tiled: false };
     this.kernels.push(kernel);
     for (const x of expressionsOf(step))
@@ -152,10 +154,16 @@ class Inliner {
       const rule = tensor.expand(use.load.def.index);
       this.inlined.set(use.load, rule);
       use.kernel.reads.delete(tensor);
-      if (tensor.origin) use.kernel.step.origins.push(tensor.origin);
+      this.credit(use.kernel.step, tensor);
       const again = uses.length > 1 || !this.readsOnce(tensor, use);
       this.register(rule, { ...use, repeated: use.repeated + (again ? this.properties.of(tensor).cost : 0) });
     }
+  }
+
+  private credit({ origins, checkedBy }: Step, tensor: Tensor): void {
+    if (!tensor.origin) return;
+    origins.push(tensor.origin);
+    if (this.properties.of(tensor).checks && !checkedBy.includes(tensor.origin.op)) checkedBy.push(tensor.origin.op);
   }
 
   private readsOnce(tensor: Tensor, { scope }: Use): boolean {

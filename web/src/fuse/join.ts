@@ -2,7 +2,7 @@
 import { type Expr, fold, load, named } from "../lower/expr.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { bind, isLoad, isReduction, type Load, loadsOf, rewriter, substitute } from "../lower/rewrite.js";
+import { bind, isReduction, type Load, loadsOf, rewriter, substitute } from "../lower/rewrite.js";
 import { compute, range, Tensor, withOrigin } from "../lower/tensor.js";
 import { joinPieces, narrow } from "../lower/views.js";
 import type { Properties } from "./properties.js";
@@ -36,10 +36,7 @@ function describe(
   const rows = source.vars.slice(0, -1).map((v, d) => sharedVar(`row${d}`, v.extent));
   const [column, inner] = [sharedVar("column", 2 ** 30), sharedVar("inner", source.value.def.vars[0].extent)];
   const renamed = bind([...source.vars, ...source.value.def.vars], [...rows, column, inner].map(I.ofAtom));
-  const unpack = rewriter((x, rebuild) =>
-    isLoad(x) && properties.unpacks(x.def.tensor) ? rebuild(x.def.tensor.expand(x.def.index)) : undefined,
-  );
-  const [input, weight] = [sides[0], unpack(sides[1])].map((side) => substitute(side, renamed));
+  const [input, weight] = [sides[0], properties.unpacker()(sides[1])].map((side) => substitute(side, renamed));
   const parts = loadsOf(weight).map((read) => ({ read, dim: read.def.index.indexOf(I.ofAtom(column)) }));
   const byColumn = ({ read, dim }: Linear["parts"][0]) =>
     read.def.tensor.source.kind === "constant" &&

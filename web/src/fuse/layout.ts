@@ -1,8 +1,7 @@
 // The order in which each stored tensor's dimensions lie in memory.
-import type { Expr } from "../lower/expr.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { isLoad, isReduction, loadsOf } from "../lower/rewrite.js";
+import { isReduction, type Load, loadsOf } from "../lower/rewrite.js";
 import { range, stored, Tensor, type Write, writesOf } from "../lower/tensor.js";
 import type { Properties } from "./properties.js";
 import { isAttention, sidesOf } from "./roles.js";
@@ -17,7 +16,7 @@ export class Layout {
 
   /** Dimensions from the outermost to the innermost. */
   order(tensor: Tensor): readonly number[] {
-    return this.orders.get(tensor) as readonly number[];
+    return this.orders.get(tensor) ?? range(tensor.rank);
   }
 
   /** The position of an element in its buffer. */
@@ -60,33 +59,30 @@ const addressIn = (order: readonly number[], shape: readonly Int[], index: reado
     order.map((d) => shape[d]),
   );
 
-const unmasked = (x: Expr): Expr => (x.is("mask") ? unmasked(x.args[1]) : x);
-
 /**
  * Orders each weight the way that its product walks it: along the sum, with the outputs innermost.
  * A weight that the file has in another order is repacked at load.
  */
 export function repackWeights(tensors: readonly Tensor[], properties: Properties): Map<Tensor, readonly number[]> {
   const orders = new Map<Tensor, readonly number[]>();
-  for (const { source } of tensors) {
-    if (source.kind !== "computed" || !isReduction(source.value) || isAttention(source.value)) continue;
-    const weight = sidesOf(source.value)?.map(unmasked)[1];
-    const innermost = I.soleAtom(source.index[source.order?.at(-1) ?? source.index.length - 1] ?? 0) as Var;
-    if (!weight || !isLoad(weight) || !weight.free.includes(innermost)) continue;
-    const { tensor, index } = weight.def;
-    if (!properties.of(tensor).constant || properties.unpacks(tensor) || orders.has(tensor)) continue;
-    const walk = [...source.value.def.vars, innermost];
+  const repack = ({ def: { tensor, index } }: Load, walk: readonly Var[]): void => {
+    if (tensor.rank < 2 || !properties.of(tensor).constant || orders.has(tensor)) return;
     const depth = (d: number) => Math.max(-1, ...I.freeVars(index[d]).map((v) => walk.indexOf(v)));
     const order = range(tensor.rank).sort((a, b) => depth(a) - depth(b));
     if (tensor.source.kind === "constant") {
-      if (
-        addressIn(order, tensor.shape, index) ===
-        addressIn(tensor.source.order ?? range(tensor.rank), tensor.shape, index)
-      )
-        continue;
+      const inFile = addressIn(tensor.source.order ?? range(tensor.rank), tensor.shape, index);
+      if (addressIn(order, tensor.shape, index) === inFile) return;
       tensor.source = stored(new Tensor(tensor.shape, tensor.dtype, tensor.source)).source;
     }
     orders.set(tensor, order);
+  };
+  const unpack = properties.unpacker();
+  for (const { source } of tensors) {
+    if (source.kind !== "computed" || !isReduction(source.value) || isAttention(source.value)) continue;
+    const weight = sidesOf(source.value)?.[1];
+    const innermost = I.soleAtom(source.index[source.order?.at(-1) ?? source.index.length - 1] ?? 0) as Var;
+    for (const read of weight ? loadsOf(unpack(weight)) : [])
+      if (read.free.includes(innermost)) repack(read, [...source.value.def.vars, innermost]);
   }
   return orders;
 }

@@ -1,8 +1,7 @@
 // What can be said of each tensor from its inputs alone, before anything is fused.
-import { BYTES_PER_ELEMENT } from "../graph/graph.js";
 import type { Expr } from "../lower/expr.js";
 import * as I from "../lower/int.js";
-import { isLoad, isReduction, nodesOf, type Reduction } from "../lower/rewrite.js";
+import { isLoad, isReduction, nodesOf, type Reduction, rewriter } from "../lower/rewrite.js";
 import { expressionsOf, type Tensor, writesOf } from "../lower/tensor.js";
 import type { Dependencies } from "./order.js";
 import { isTiled } from "./roles.js";
@@ -33,7 +32,7 @@ export interface Property {
   chainCost: number;
   nodes: number;
   checks: boolean;
-  /** The largest weight of a narrow dtype that it is unpacked from. */
+  /** The packed weight that it is a wider form of. */
   packed?: Tensor;
 }
 
@@ -61,8 +60,16 @@ export class Properties {
 
   /** Whether it is a wider form of a packed weight, which kernels should unpack as they read. */
   unpacks(tensor: Tensor): boolean {
+    if (!this.table.has(tensor)) return false;
     const { packed, constant } = this.of(tensor);
     return constant && tensor.source.kind === "computed" && !tensor.source.keep && tensor.rank > 1 && !!packed;
+  }
+
+  /** A function that writes out how an expression unpacks its weights. */
+  unpacker(): (x: Expr) => Expr {
+    return rewriter((x, rebuild) =>
+      isLoad(x) && this.unpacks(x.def.tensor) ? rebuild(x.def.tensor.expand(x.def.index)) : undefined,
+    );
   }
 
   private describe(tensor: Tensor, inputs: readonly Tensor[], ownInputs: readonly Tensor[]): Property {
@@ -88,8 +95,7 @@ export class Properties {
     const before = chained.filter((input) => I.hint(input.numel) === numel).map((input) => this.of(input).ends);
     const own = source.kind === "computed" && reductions.some((each) => isTiled(source.vars, each)) ? "tiled" : "rows";
     const cost = costOf(nodes, numel);
-    const narrowWeight = source.kind !== "computed" && BYTES_PER_ELEMENT[tensor.dtype] < 4;
-    const packed = inputs.map((input) => this.of(input).packed).find((each) => each && 8 * I.hint(each.numel) >= numel);
+    const packed = inputs.map((input) => this.of(input).packed).find((each) => each && 2 * I.hint(each.numel) >= numel);
     const inner = chained.map((input) => this.of(input)).filter((input) => !input.ends && !input.constant);
     return {
       constant: fixed && inputs.every((input) => this.of(input).constant),
@@ -99,7 +105,7 @@ export class Properties {
       chainCost: inner.reduce((sum, input) => sum + input.chainCost, cost),
       nodes: nodes.length,
       checks,
-      packed: narrowWeight ? tensor : reductions.length === 0 ? packed : undefined,
+      packed: source.kind === "computed" && source.unpacks ? tensor : reductions.length === 0 ? packed : undefined,
     };
   }
 }

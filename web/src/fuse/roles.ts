@@ -22,12 +22,12 @@ export interface Roles {
   right: Var[];
 }
 
-/** The divisors `d` of every `v / d` in an expression's indices. */
+/** The divisors `d` of every `(v + ...) / d` in an expression's indices. */
 function divisorsOf(v: Var, x: Expr): number[] {
   const ints = nodesOf([x]).flatMap((node) => node.ints);
   const atoms = ints.flatMap((index) => [...I.atomsOf(index)]);
   return atoms.flatMap((atom) =>
-    atom.kind === "div" && I.soleAtom(atom.a) === v && typeof atom.b === "number" ? [atom.b] : [],
+    atom.kind === "div" && I.freeVars(atom.a).includes(v) && typeof atom.b === "number" ? [atom.b] : [],
   );
 }
 
@@ -45,11 +45,11 @@ export function rolesOf(vars: readonly Var[], sum: Reduction): Roles {
     sides
       .flatMap((side) => divisorsOf(v, side))
       .some((d) => {
-        if (!I.isMultiple(v.extent, d)) return false;
+        if (!I.isMultiple(v.extent, d) || v.extent === d) return false;
         const [high, low] = [I.newVar(I.div(v.extent, d)), I.newVar(d)];
         const joined = I.add(I.mul(I.ofAtom(high), d), I.ofAtom(low));
         const after = sides.map((side) => substitute(side, new Map([[v, joined]])));
-        if (place(low, after) === roles.batch) return false;
+        if ([high, low].every((part) => place(part, after) === roles.batch)) return false;
         roles.splits.set(v, joined);
         for (const part of [high, low]) place(part, after).push(part);
         return true;

@@ -22,6 +22,8 @@ export interface Delivery {
   buffer?: GPUBuffer;
   /** Whether the output is read back. */
   read: boolean;
+  /** Adds commands that follow the copy, in the run's own submit. */
+  encode?: (encoder: GPUCommandEncoder) => void;
 }
 
 /** Says where the `position`-th tensor among a run's outputs goes. Without one, every output is read back. */

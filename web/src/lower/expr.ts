@@ -38,6 +38,8 @@ export class Expr {
   readonly ints: readonly Int[];
   /** The computed values that its indices use. */
   readonly indirect: readonly Expr[];
+  /** Whether computing it may reject the run. */
+  readonly checks: boolean;
 
   constructor(
     readonly id: number,
@@ -51,6 +53,7 @@ export class Expr {
     this.free = def.kind === "reduce" ? free.filter((v) => !def.vars.includes(v)) : free;
     const atoms = ints.filter(I.isIndirect).flatMap((x) => [...I.atomsOf(x)]);
     this.indirect = atoms.flatMap((atom) => (atom.kind === "value" ? [atom.expr] : []));
+    this.checks = def.kind === "check" || args.some((arg) => arg.checks) || this.indirect.some((each) => each.checks);
   }
 
   get constant(): number | undefined {

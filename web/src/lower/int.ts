@@ -253,6 +253,14 @@ export function mod(x: Int, d: Int): Int {
 export const ceilDiv = (x: Int, d: Int): Int => div(add(x, d, -1), d);
 export const isMultiple = (x: Int, factor: number): boolean => termsOf(x).every((t) => t.coefficient % factor === 0);
 
+export const divideExactly = (x: Int, factor: number): Int =>
+  polynomial(termsOf(x).map(({ coefficient, atoms }) => ({ coefficient: coefficient / factor, atoms })));
+
+export const constantTerm = (x: Int): number => termsOf(x).find((term) => term.atoms.length === 0)?.coefficient ?? 0;
+
+/** The largest number that divides every coefficient. */
+export const commonFactor = (x: Int): number => termsOf(x).reduce((factor, t) => gcd(factor, t.coefficient), 0);
+
 export function min(a: Int, b: Int): Int {
   if (alwaysAtMost(a, b)) return a;
   if (alwaysAtMost(b, a)) return b;

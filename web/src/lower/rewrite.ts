@@ -64,6 +64,9 @@ export function substituter(bindings: Bindings): (x: Expr) => Expr {
 
 export const substitute = (x: Expr, bindings: Bindings): Expr => substituter(bindings)(x);
 
+/** An index after a rewriter. */
+export const intOf = (rebuild: (x: Expr) => Expr, x: Int): Int => toInt(rebuild(int(x)), I.lowest(x), I.highest(x));
+
 export const extentOf = (vars: readonly Var[]): Int => I.product(vars.map((v) => v.extent));
 
 /** The variables' values at a row-major position among all their combinations. */

@@ -26,8 +26,17 @@ function simplifyIndices(name: string, a: I.Int, b: I.Int): Expr | undefined {
   if (name !== "lt" && name !== "le" && name !== "eq") return undefined;
   const [below, above] = [I.alwaysAtMost(I.add(a, 1), b), I.alwaysAtMost(I.add(b, 1), a)];
   if (name === "eq") return a === b || below || above ? constant(+(a === b), "bool") : undefined;
-  if (name === "lt") return below || I.alwaysAtMost(b, a) ? constant(+below, "bool") : undefined;
-  return above || I.alwaysAtMost(a, b) ? constant(+!above, "bool") : undefined;
+  if (name === "le") return fits(I.add(b, 1)) ? int(a).lt(int(I.add(b, 1))) : undefined;
+  return below || I.alwaysAtMost(b, a) ? constant(+below, "bool") : canonicalLess(a, b);
+}
+
+/** `a < b` against a number, without a common factor: then the four lanes of a vector share one condition. */
+function canonicalLess(a: I.Int, b: I.Int): Expr | undefined {
+  const gap = I.sub(a, b);
+  const varying = I.sub(gap, I.constantTerm(gap));
+  const factor = I.commonFactor(varying);
+  const [left, right] = [I.divideExactly(varying, factor), Math.ceil(-I.constantTerm(gap) / factor)];
+  return (left === a && right === b) || !fits(left) || !fits(right) ? undefined : int(left).lt(right);
 }
 
 function simplifyLogic(name: string, a: Expr, b: Expr): Expr | undefined {
@@ -46,6 +55,8 @@ export function simplify(name: string, type: Type, args: readonly Expr[]): Expr 
   const [a, b, c] = args;
   if (name === "select" || name === "mask") {
     if (a.constant !== undefined) return a.constant ? b : c;
+    if (name === "mask" && b.is("mask") && b.args[2] === c && !b.args[0].checks)
+      return a.and(b.args[0]).mask(b.args[1], c);
     return b === c ? b : undefined;
   }
   const fold = FOLD[name] ?? (type === "f32" ? FOLD_FLOAT[name] : undefined);

@@ -25,6 +25,8 @@ export interface Hints {
   keep?: boolean;
   /** The same elements as separate writes, for when it is stored. */
   pieces?: readonly Write[];
+  /** It reads a weight that is packed or split. Kernels do that as they go, so that the weight is stored once. */
+  unpacks?: boolean;
   /** It is the softmax of `scores` along `dim`. */
   softmax?: { scores: Tensor; dim: number };
 }
@@ -59,6 +61,8 @@ export function withOrigin<T>(origin: Origin | undefined, lower: () => T): T {
 export class Tensor {
   readonly id = nextId();
   readonly origin = currentOrigin;
+  /** Whether it is its call's first result, rather than a step on the way. */
+  isResult = false;
 
   constructor(
     readonly shape: readonly Int[],

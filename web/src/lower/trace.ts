@@ -1,7 +1,7 @@
 // Interprets a method's instructions on lazy tensors, for one run's input shapes.
 import { WebPteError } from "../errors.js";
 import type { Argument, Call, Method, TensorValue } from "../graph/graph.js";
-import { constantTensor } from "./constants.js";
+import { constantTensor, inputTensor } from "./constants.js";
 import { asInt, HostFloat, INT_MAX, int } from "./expr.js";
 import { collectGuards, demand, type Guard, impliedEqualities, isEqual } from "./guards.js";
 import * as I from "./int.js";
@@ -69,10 +69,10 @@ class Tracer {
     const inputs = this.method.inputs.map((ref, position) => ({ ref, position, value: this.method.values[ref] }));
     for (const { ref, position, value } of inputs)
       if (value.kind === "tensor")
-        this.registers[ref] = new Tensor(this.inputShape(value, position), value.dtype, { kind: "input", position });
+        this.registers[ref] = inputTensor(this.inputShape(value, position), value.dtype, position);
     for (const { ref, position, value } of inputs)
       if (value.kind === "scalar")
-        this.registers[ref] = this.unknowns.scalar(value.type, ({ inputs }) => inputs[position].data[0]);
+        this.registers[ref] = this.unknowns.scalar(value.type, ({ inputs }) => inputs[position].data?.[0] ?? 0);
   }
 
   private inputShape({ shape, dynamic }: TensorValue, position: number): I.Int[] {
@@ -157,7 +157,9 @@ class Tracer {
         outputs.forEach((ref, i) => {
           const result = results[i];
           const typed = result instanceof Tensor ? own(convert(result, dtypes[i])) : result;
-          this.registers[ref] = typed instanceof Tensor ? (this.options.observe?.(typed) ?? typed) : typed;
+          const kept = typed instanceof Tensor ? (this.options.observe?.(typed) ?? typed) : typed;
+          if (kept instanceof Tensor) kept.isResult ||= i === 0;
+          this.registers[ref] = kept;
         });
       });
     } catch (error) {
@@ -182,12 +184,13 @@ class Tracer {
     const element = x.at(x.shape.map(() => 0));
     const known = element.constant ?? asInt(element);
     if (known !== undefined && !I.isIndirect(known)) return known;
-    if (isLoad(element) && element.def.tensor.source.kind === "input") {
-      const { position } = element.def.tensor.source;
+    const source = isLoad(element) ? element.def.tensor.source : undefined;
+    if (isLoad(element) && source?.kind === "input" && this.facts.inputs[source.position].data) {
+      const { position } = source;
       const offset = I.ravel(element.def.index, element.def.tensor.shape);
       return this.unknowns.scalar(
         type,
-        ({ inputs }, earlier) => inputs[position].data[I.valueIn(offset, earlier)],
+        ({ inputs }, earlier) => inputs[position].data?.[I.valueIn(offset, earlier)] ?? 0,
         limit,
       );
     }

@@ -7,8 +7,8 @@ import type { Scalar } from "./op.js";
 
 /** What the host knows of a run. */
 export interface RunFacts {
-  /** A scalar input has no shape and one element. */
-  inputs: readonly { shape: readonly number[]; data: ArrayLike<number> }[];
+  /** A scalar input has no shape and one element. An input that is on the GPU has no data. */
+  inputs: readonly { shape: readonly number[]; data?: ArrayLike<number> }[];
   /** The values read back so far. */
   readBack: readonly number[];
   seed: number;

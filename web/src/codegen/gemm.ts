@@ -1,0 +1,87 @@
+// Linears, batched products and convolutions.
+import template from "../../../wgsl/gemm.wgsl";
+import direct from "../../../wgsl/gemm_direct.wgsl";
+import staged from "../../../wgsl/gemm_staged.wgsl";
+import { Layout } from "../fuse/layout.js";
+import { fold, named, reduceOver } from "../lower/expr.js";
+import * as I from "../lower/int.js";
+import { extentOf, nodesOf, type Reduction } from "../lower/rewrite.js";
+import { mainAddress, typical } from "./access.js";
+import { mapKernel } from "./map.js";
+import { axis, defineLoader, inParts, type Product, quadOfResults, replacing } from "./product.js";
+import { type Kernel, Shader, type Surroundings } from "./shader.js";
+import { store, withMaskedChecks } from "./store.js";
+import { chooseTiling, SHARED_VECTORS, type Tiling } from "./tiling.js";
+
+/** How many steps along K share a load of B: several where B is packed, or contiguous along K. */
+function runOf({ sum }: Product, { layout }: Surroundings): number {
+  const [b, innermost] = [sum.args[0].args[1], sum.def.vars[sum.def.vars.length - 1]];
+  if (nodesOf([b]).some(({ def }) => def.kind === "op" && /^unpack_u?int8/.test(def.name))) return 8;
+  const packed = nodesOf([b]).some(({ def }) => def.kind === "op" && def.name.startsWith("unpack_"));
+  return packed ? 2 : Layout.stride(mainAddress(b, layout), innermost) === 1 ? 4 : 1;
+}
+
+function tiled(
+  { step, batch, left, right, sum }: Product,
+  tiling: Tiling,
+  run: number,
+  surroundings: Surroundings,
+): Kernel {
+  const shader = new Shader(step, surroundings);
+  const { rows, quads, tx, ty, slices, depth } = tiling;
+  const [threads, tileRows, tileQuads, stepQuads] = [tx * ty * slices, rows * ty, quads * tx, depth * slices];
+  const [B, M, N, K] = [
+    axis(batch),
+    axis(left, tileRows),
+    axis(right, 4 * tileQuads),
+    axis(sum.def.vars, 4 * stepQuads),
+  ];
+  const [a, b] = sum.args[0].args;
+  const RUN = tiling.staged ? Math.min(run, 4 * stepQuads) : 4 * depth;
+  defineLoader(shader, "load_a", a, [B, M, K], "inner", tiling.staged ? 1 : depth);
+  defineLoader(shader, "load_b", b, [B, N, K], "outer", RUN);
+  const { vars, elements } = quadOfResults(shader, sum, [B, M, N], (lane) => named(`sums[${lane}]`, "f32"));
+  shader.define("store(batch: i32, row: i32, quad: i32, sums: vec4f)", vars, (emitter) => store(emitter, elements));
+
+  const [rowTiles, columnTiles] = [I.div(M.padded, tileRows), I.div(N.padded, 4 * tileQuads)];
+  const groups = I.product([B.padded, rowTiles, columnTiles]);
+  shader.sizes({
+    row_tiles: rowTiles,
+    column_tiles: columnTiles,
+    group_count: groups,
+    step_count: I.div(K.padded, 4 * stepQuads),
+  });
+  // Slices meet in workgroup memory, with as many of their sums at a time as fit.
+  const sums = rows * quads;
+  let BATCHED = sums;
+  while (BATCHED * threads > SHARED_VECTORS || sums % BATCHED) BATCHED--;
+  const operands = tiling.staged ? stepQuads * (tileRows + 4 * tileQuads) : 1;
+  shader.include(template, {
+    ...{ THREADS: threads, TX: tx, TY: ty, ROWS: rows, QUADS: quads, SLICES: slices, DEPTH: depth, BATCHED },
+    SHARED: Math.max(operands, slices > 1 ? BATCHED * threads : 1),
+    ROUNDS: slices > 1 ? sums / BATCHED : 0,
+    UNSHARED: slices > 1 ? 0 : sums,
+  });
+  const turns = {
+    A_TURNS: Math.ceil((tileRows * stepQuads) / threads),
+    B_TURNS: Math.ceil((4 * stepQuads * tileQuads) / RUN / threads),
+  };
+  shader.include(tiling.staged ? staged : direct, tiling.staged ? { RUN, ...turns } : {});
+  return shader.finish("gemm", groups);
+}
+
+export function gemmKernels(product: Product, surroundings: Surroundings): Kernel[] {
+  const { step, batch, left, right, sum } = product;
+  const [batches, M, N, K] = [batch, left, right, sum.def.vars].map((vars) => typical(extentOf(vars)));
+  const run = runOf(product, surroundings);
+  const tiling = chooseTiling({ batches, M, N, K, run }, surroundings.profile);
+  if (tiling.parts === 1) return [tiled(product, tiling, run, surroundings)];
+
+  const { offset, real, shift, partial, read } = inParts(product, tiling.parts, 4 * tiling.depth * tiling.slices);
+  const [a, b] = sum.args[0].args.map((side) => withMaskedChecks(real.mask(shift(side), 0)));
+  const total = fold("add", [tiling.parts], ([part]) => read(part));
+  return [
+    tiled(partial(reduceOver("add", [offset], a.mul(b)) as Reduction), tiling, run, surroundings),
+    mapKernel(new Shader({ ...step, value: replacing(step.value, sum, total) }, surroundings)),
+  ];
+}

@@ -1,0 +1,28 @@
+// What kernels are tuned for. Any profile runs on any adapter, so tests can force each one.
+import type { AttentionTiling, Tiling } from "./tiling.js";
+
+export interface Profile {
+  /** How many workgroups run side by side. */
+  units: number;
+  /** How many threads keep the device busy. */
+  threads: number;
+  /** As on a CPU, where a barrier switches between coroutines. */
+  slowBarriers: boolean;
+  /** Keep to WebGPU's default limits, whatever the device offers. */
+  defaultLimits?: boolean;
+  /** Overrides the rules, for tuning. */
+  firstSubmit?: number;
+  gemm?: Tiling;
+  attention?: AttentionTiling;
+}
+
+const INTEGRATED = { units: 16, threads: 8192, slowBarriers: false };
+
+export const PROFILES = {
+  baseline: { ...INTEGRATED, defaultLimits: true },
+  integrated: INTEGRATED,
+  discrete: { units: 132, threads: 65536, slowBarriers: false },
+  software: { units: 4, threads: 256, slowBarriers: true },
+} satisfies Record<string, Profile>;
+
+export type ProfileName = keyof typeof PROFILES;

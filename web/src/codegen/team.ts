@@ -1,0 +1,91 @@
+// Shares reductions among the lanes of a team. Each lane folds its part, and a team function joins the parts.
+import template from "../../../wgsl/team.wgsl";
+import { type Expr, identity, op, type Reducer, reduceOver, type Type } from "../lower/expr.js";
+import type { Int, Var } from "../lower/int.js";
+import * as I from "../lower/int.js";
+import { bindFlat, extentOf, isReduction, nodesOf, type Reduction, rewriter, substitute } from "../lower/rewrite.js";
+import { range } from "../lower/tensor.js";
+import { inMemoryOrder, mainAddress } from "./access.js";
+import { applied, type Emitter, merge } from "./emit.js";
+import type { Shader } from "./shader.js";
+import { below, checkedOnlyIf, parameter } from "./store.js";
+
+export interface Team {
+  threads: number;
+  lanes: number;
+  /** How many threads apart its lanes are. */
+  stride: number;
+}
+
+/** Adds the functions `team_<reducer>_<type>`. The kernel must set `team_thread`. */
+export function includeTeam(shader: Shader, { threads, lanes, stride }: Team, folds: readonly [Reducer, Type][]): void {
+  const WAYS = 2 ** Math.floor(Math.log2(lanes) / 2);
+  const constants = { THREADS: threads, LANES: lanes, STRIDE: stride, WAYS, SHARE: lanes / WAYS };
+  shader.include("var<private> team_thread: u32;\nvar<workgroup> team_values: array<u32, 2 * THREADS>;\n", constants);
+  for (const [name, [reducer, type]] of new Map(folds.map((fold) => [fold.join("_"), fold]))) {
+    shader.include(
+      `fn merge_${name}(a: ${type}, b: ${type}) -> ${type} { return ${applied(reducer, type, ["a", "b"])}; }`,
+    );
+    shader.include(
+      template
+        .replace(/\bValue\b/g, type)
+        .replaceAll("merge(", `merge_${name}(`)
+        .replaceAll("team_fold(", `team_${name}(`),
+    );
+  }
+}
+
+/** A lane's share of `vars`: `turns` turns, each with a few neighbouring positions. */
+export function shareOf(vars: readonly Var[], lanes: number, lane: Int, contiguous: boolean) {
+  const count = extentOf(vars);
+  const width = contiguous && I.isMultiple(count, 4) ? 4 : 1;
+  const positions = (turn: Int) =>
+    range(width)
+      .map((offset) => I.add(I.mul(I.add(I.mul(turn, lanes), lane), width), offset))
+      .map((position) => ({ bindings: bindFlat(vars, position), real: below(position, count) }));
+  return { turns: I.ceilDiv(count, lanes * width), positions };
+}
+
+export class Teamwork {
+  private readonly folds: [Reducer, Type][] = [];
+
+  constructor(
+    private readonly shader: Shader,
+    private readonly team: Team,
+    private readonly lane: Int,
+  ) {}
+
+  /** `x` with the team doing each reduction that depends on `rows` alone. */
+  share(x: Expr, rows: readonly Var[]): Expr {
+    return rewriter((node, rebuild) =>
+      isReduction(node) && node.free.every((v) => rows.includes(v))
+        ? this.shared(node, rebuild(node.args[0]))
+        : undefined,
+    )(x);
+  }
+
+  /** Team functions have barriers, so they must be called before any branch. */
+  static joinFirst(emitter: Emitter, roots: readonly Expr[]): void {
+    const joins = nodesOf(roots).filter(({ def }) => def.kind === "op" && def.name.startsWith("team_"));
+    for (const join of joins.sort((a, b) => a.id - b.id)) emitter.value(join);
+  }
+
+  include(): void {
+    includeTeam(this.shader, this.team, this.folds);
+  }
+
+  private shared({ def: { reducer, vars }, type }: Reduction, body: Expr): Expr {
+    const ordered = inMemoryOrder(vars, mainAddress(body, this.shader.surroundings.layout, vars));
+    const { turns, positions } = shareOf(ordered, this.team.lanes, this.lane, this.team.stride === 1);
+    const [v, turn] = parameter(turns);
+    const terms = positions(turn).map(({ bindings, real }) => ({
+      real,
+      term: checkedOnlyIf(substitute(body, bindings), real),
+    }));
+    const joined = terms.map((each) => each.term).reduce((a, b) => merge(reducer, a, b));
+    const part = reduceOver(reducer, turns === 1 ? [] : [v], terms[0].real.select(joined, identity(reducer, type)));
+    if (this.team.lanes === 1) return part;
+    this.folds.push([reducer, type]);
+    return op(`team_${reducer}_${type}`, type, [part]);
+  }
+}

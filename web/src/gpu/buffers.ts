@@ -1,0 +1,122 @@
+// The buffers that a program's plans take turns with: activations, and staging for read-backs.
+import { WebPteError } from "../errors.js";
+import type { Gpu } from "./device.js";
+import { type Pace, untilMapped } from "./wait.js";
+
+export function storageBuffer({ device, limits }: Gpu, size: number): GPUBuffer {
+  if (size > limits.largestBinding)
+    throw new WebPteError(
+      "limit",
+      `A tensor of ${size} bytes is larger than this GPU can bind (${limits.largestBinding}). Use a smaller batch or input.`,
+    );
+  return device.createBuffer({
+    size,
+    usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST,
+  });
+}
+
+/** `writeBuffer` takes whole words only. */
+export function upload({ device }: Gpu, buffer: GPUBuffer, offset: number, data: ArrayBufferView): void {
+  const whole = data.byteLength & ~3;
+  const bytes = data.buffer as ArrayBuffer;
+  device.queue.writeBuffer(buffer, offset, bytes, data.byteOffset, whole);
+  if (whole === data.byteLength) return;
+  const last = new Uint8Array(4);
+  last.set(new Uint8Array(bytes, data.byteOffset + whole, data.byteLength - whole));
+  device.queue.writeBuffer(buffer, offset + whole, last);
+}
+
+/** Runs reach the GPU one after another, so all plans can use the same activations. */
+export class Arena {
+  readonly buffers: GPUBuffer[] = [];
+  /** Changes whenever a buffer is replaced. */
+  generation = 0;
+
+  constructor(private readonly gpu: Gpu) {}
+
+  reserve(sizes: readonly number[]): void {
+    for (const [slot, size] of sizes.entries()) {
+      const old = this.buffers[slot];
+      if (old && old.size >= size) continue;
+      // A sequence that grows step by step shouldn't reallocate at each.
+      const roomy = Math.min(16 * Math.ceil(((old?.size ?? 0) * 1.25) / 16), this.gpu.limits.largestBinding);
+      this.buffers[slot] = storageBuffer(this.gpu, Math.max(size, roomy));
+      old?.destroy();
+      this.generation++;
+    }
+  }
+
+  clear(): void {
+    for (const buffer of this.buffers.splice(0)) buffer.destroy();
+    this.generation++;
+  }
+}
+
+export interface Copy {
+  buffer: GPUBuffer;
+  bytes: number;
+}
+
+const MOST_IDLE = 4;
+
+export class Staging {
+  private readonly idle: GPUBuffer[] = [];
+  private disposed = false;
+
+  constructor(private readonly gpu: Gpu) {}
+
+  /** Ends `encoder` with the copies, submits it after `before`, and gives the copies' contents. */
+  async read(
+    encoder: GPUCommandEncoder,
+    copies: readonly Copy[],
+    before: GPUCommandBuffer[] = [],
+    pace?: Pace,
+  ): Promise<ArrayBuffer[]> {
+    const { device, limits } = this.gpu;
+    const batches: { size: number; parts: [Copy, number][] }[] = [];
+    for (const copy of copies) {
+      if (!batches.length || batches[batches.length - 1].size + copy.bytes > limits.largestBinding)
+        batches.push({ size: 0, parts: [] });
+      const batch = batches[batches.length - 1];
+      batch.parts.push([copy, batch.size]);
+      batch.size += copy.bytes;
+    }
+    const buffers = batches.map(({ size, parts }) => {
+      const staging = this.take(size);
+      for (const [{ buffer, bytes }, offset] of parts) encoder.copyBufferToBuffer(buffer, 0, staging, offset, bytes);
+      return staging;
+    });
+    device.queue.submit([...before, encoder.finish()]);
+    try {
+      const mapped = buffers.map((buffer, i) => buffer.mapAsync(GPUMapMode.READ, 0, batches[i].size));
+      await untilMapped(device, Promise.all(mapped), pace);
+    } catch (error) {
+      for (const buffer of buffers) buffer.destroy();
+      throw error;
+    }
+    return batches.flatMap(({ size, parts }, i) => {
+      const contents = buffers[i].getMappedRange(0, size);
+      const slices = parts.map(([{ bytes }, offset]) => contents.slice(offset, offset + bytes));
+      this.giveBack(buffers[i]);
+      return slices;
+    });
+  }
+
+  dispose(): void {
+    this.disposed = true;
+    for (const buffer of this.idle.splice(0)) buffer.destroy();
+  }
+
+  private take(size: number): GPUBuffer {
+    const found = this.idle.findIndex((buffer) => buffer.size >= size);
+    if (found >= 0) return this.idle.splice(found, 1)[0];
+    this.idle.shift()?.destroy();
+    return this.gpu.device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+  }
+
+  private giveBack(buffer: GPUBuffer): void {
+    buffer.unmap();
+    if (this.disposed || this.idle.length >= MOST_IDLE) buffer.destroy();
+    else this.idle.push(buffer);
+  }
+}

@@ -1,0 +1,122 @@
+// A device, with what is worked out once for it: its profile, its limits and its pipelines.
+import { PROFILES, type Profile, type ProfileName } from "../codegen/profiles.js";
+import { WebPteError } from "../errors.js";
+import type { Limits } from "../fuse/inline.js";
+import type { AdapterInfo } from "../types.js";
+import { Pipelines } from "./pipelines.js";
+
+export interface Gpu {
+  device: GPUDevice;
+  adapter: AdapterInfo;
+  profile: Profile;
+  limits: Limits;
+  pipelines: Pipelines;
+  /** Runs `work`, and rejects if WebGPU reports an error for what it did before its first await. */
+  checked<T>(work: () => T): Promise<Awaited<T>>;
+}
+
+const DEFAULT_LIMITS = {
+  maxStorageBuffersPerShaderStage: 8,
+  maxStorageBufferBindingSize: 128 << 20,
+  maxBufferSize: 256 << 20,
+};
+const USEFUL_LIMITS = {
+  maxStorageBuffersPerShaderStage: 16,
+  maxStorageBufferBindingSize: 2 ** 31,
+  maxBufferSize: 2 ** 31,
+};
+const USEFUL_FEATURES: GPUFeatureName[] = ["timestamp-query"];
+
+type RaisedLimits = typeof DEFAULT_LIMITS;
+
+const capped = (limits: GPUSupportedLimits, most: RaisedLimits): RaisedLimits =>
+  Object.fromEntries(
+    Object.entries(most).map(([name, value]) => [name, Math.min(limits[name as keyof RaisedLimits], value)]),
+  ) as RaisedLimits;
+
+async function requestDevice(): Promise<GPUDevice> {
+  if (!globalThis.isSecureContext)
+    throw new WebPteError("no-webgpu", "WebGPU needs a secure context. Serve this page over https, or from localhost.");
+  if (!navigator.gpu)
+    throw new WebPteError("no-webgpu", "This browser has no WebGPU. Use a current Chrome, Edge, Firefox or Safari.");
+  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter)
+    throw new WebPteError(
+      "no-webgpu",
+      "WebGPU has no adapter here. Turn on hardware acceleration in the browser's settings, or update the graphics driver.",
+    );
+  const requiredFeatures = USEFUL_FEATURES.filter((feature) => adapter.features.has(feature));
+  return adapter.requestDevice({ requiredFeatures, requiredLimits: capped(adapter.limits, USEFUL_LIMITS) });
+}
+
+let shared: Promise<GPUDevice> | undefined;
+
+/** The page's models share one device, and so their pipelines. After a loss, the next load opens another. */
+function sharedDevice(): Promise<GPUDevice> {
+  const forget = () => {
+    shared = undefined;
+  };
+  shared ??= requestDevice();
+  shared.then((device) => device.lost).then(forget, forget);
+  return shared;
+}
+
+function describeAdapter({ adapterInfo, features }: GPUDevice): AdapterInfo {
+  const { vendor, architecture, description, isFallbackAdapter } = adapterInfo;
+  const software = isFallbackAdapter || /swiftshader|llvmpipe|lavapipe/i.test(`${architecture} ${description}`);
+  return { vendor, architecture, description, software, features: [...features].sort() };
+}
+
+function chooseProfile(wanted: ProfileName | Profile | undefined, { software, vendor }: AdapterInfo): Profile {
+  if (typeof wanted === "object") return wanted;
+  const name = wanted ?? (software ? "software" : vendor === "nvidia" || vendor === "amd" ? "discrete" : "integrated");
+  if (Object.hasOwn(PROFILES, name)) return PROFILES[name];
+  throw new WebPteError("bad-input", `There is no profile "${name}". Choose from ${Object.keys(PROFILES).join(", ")}.`);
+}
+
+/** How long a failed call waits to hear that the cause was a lost device. */
+const LOSS_NOTICE_MS = 50;
+
+function watch(device: GPUDevice): Pick<Gpu, "pipelines" | "checked"> {
+  let loss: WebPteError | undefined;
+  const lost = device.lost.then(({ message }) => {
+    loss = new WebPteError("device-lost", `The GPU device was lost (${message}). Load the model again.`);
+  });
+  async function checked<T>(work: () => T): Promise<Awaited<T>> {
+    if (loss) throw loss;
+    device.pushErrorScope("out-of-memory");
+    device.pushErrorScope("validation");
+    const result = (async () => work())();
+    const [outcome, ...scopes] = await Promise.allSettled([result, device.popErrorScope(), device.popErrorScope()]);
+    const [invalid, exhausted] = scopes.map((scope) => (scope.status === "fulfilled" ? scope.value : null));
+    if (exhausted) throw new WebPteError("gpu", `The GPU is out of memory. ${exhausted.message}`);
+    if (invalid) throw new WebPteError("gpu", `WebGPU refused a command. ${invalid.message}`);
+    if (outcome.status === "rejected" && !(outcome.reason instanceof WebPteError)) {
+      await Promise.race([lost, new Promise((resolve) => setTimeout(resolve, LOSS_NOTICE_MS))]);
+      throw loss ?? new WebPteError("gpu", `WebGPU failed. ${outcome.reason?.message}`, { cause: outcome.reason });
+    }
+    if (loss) throw loss;
+    return result as Promise<Awaited<T>>;
+  }
+  return { pipelines: new Pipelines(device), checked };
+}
+
+const watched = new WeakMap<GPUDevice, ReturnType<typeof watch>>();
+
+export async function openGpu(options: { device?: GPUDevice; profile?: ProfileName | Profile } = {}): Promise<Gpu> {
+  const device = options.device ?? (await sharedDevice());
+  const adapter = describeAdapter(device);
+  const profile = chooseProfile(options.profile, adapter);
+  const most = capped(device.limits, profile.defaultLimits ? DEFAULT_LIMITS : USEFUL_LIMITS);
+  const largestBinding = Math.floor(Math.min(most.maxStorageBufferBindingSize, most.maxBufferSize) / 16) * 16;
+  const common = watched.get(device) ?? watch(device);
+  watched.set(device, common);
+  // A kernel also binds its result and the status word.
+  return {
+    device,
+    adapter,
+    profile,
+    limits: { reads: most.maxStorageBuffersPerShaderStage - 2, largestBinding },
+    ...common,
+  };
+}

@@ -1,0 +1,175 @@
+// Runs a program's methods: finds or compiles the plan for each run, and keeps runs in order.
+import { WebPteError } from "../errors.js";
+import type { Method, Program } from "../graph/graph.js";
+import { missingOps } from "../lower/trace.js";
+import type { RunFacts } from "../lower/unknowns.js";
+import { compile, type Target } from "../plan/plan.js";
+import type { PlanInfo } from "../types.js";
+import { Arena, Staging, storageBuffer } from "./buffers.js";
+import type { Gpu } from "./device.js";
+import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
+import { Executable, type Resources } from "./executable.js";
+import { type Captured, captureDispatches, infoOf, type Run, type Timed, timeDispatches } from "./inspect.js";
+import { Weights } from "./weights.js";
+
+/** For each method. The one that was used longest ago goes first. */
+const MOST_PLANS = 32;
+
+const factsOf = (inputs: readonly RunInput[]): RunFacts => ({
+  inputs,
+  readBack: [],
+  seed: (Math.random() * 2 ** 31) | 0,
+});
+
+/** The caller may reuse its arrays as soon as it has made the call. */
+const ownCopy = (input: RunInput): RunInput =>
+  "data" in input ? ({ shape: input.shape, data: input.data.slice() } as RunInput) : input;
+
+export class Engine {
+  private readonly resources: Resources;
+  private readonly target: Target;
+  private readonly executables = new Map<Method, Executable[]>();
+  private queue: Promise<unknown> = Promise.resolve();
+  private queued = 0;
+  private disposed = false;
+
+  constructor(program: Program, gpu: Gpu, { fusion = true }: { fusion?: boolean } = {}) {
+    const missing = missingOps(program.methods);
+    if (missing.length)
+      throw new WebPteError("unsupported", `The model uses ops that webpte lacks: ${missing.join(", ")}.`);
+    const status = storageBuffer(gpu, 16);
+    this.resources = {
+      gpu,
+      status,
+      arena: new Arena(gpu),
+      staging: new Staging(gpu),
+      weights: new Weights(gpu, status),
+    };
+    const names = new Map<string, string>();
+    const nameOf = (text: string) => names.get(text) ?? (names.set(text, `${names.size}`).get(text) as string);
+    this.target = { profile: gpu.profile, limits: gpu.limits, fusion, nameOf };
+  }
+
+  /** Compiles the plan for such inputs, and uploads its weights. */
+  async prepare(method: Method, inputs: readonly RunInput[]): Promise<void> {
+    await this.inTurn(() => this.planFor(method, factsOf(inputs)));
+  }
+
+  run(method: Method, inputs: readonly RunInput[], deliver?: Deliver): Promise<RunOutput[]> {
+    const ready = this.queued || this.disposed ? undefined : this.find(method, factsOf(inputs));
+    if (ready && !ready.executable.plan.partial) return this.start({ ...ready, inputs }, deliver);
+    // The turn ends with the submit: the next run needn't wait for this one's read-back.
+    const started = this.withRun(method, inputs, (run) => [this.start(run, deliver)]);
+    return started.then(([outputs]) => outputs);
+  }
+
+  describe(method: Method, inputs: readonly RunInput[]): Promise<PlanInfo> {
+    return this.inTurn(async () => {
+      const { executable, unknowns } = await this.planFor(method, factsOf(inputs));
+      const { perRun, memory } = executable.plan;
+      const activations = executable.activationBytes(unknowns).reduce((a, b) => a + b, 0);
+      return {
+        dispatches: perRun.map((dispatch) => infoOf(dispatch, unknowns)),
+        pipelines: new Set(perRun.map((dispatch) => dispatch.code)).size,
+        bytes: { ...this.resources.weights.bytes, activations, livePeak: memory.livePeak },
+      };
+    });
+  }
+
+  profile(method: Method, inputs: readonly RunInput[]): Promise<Timed[]> {
+    return this.withRun(method, inputs, (run) => timeDispatches(this.resources, run));
+  }
+
+  /** Runs the method, and gives every tensor that it stores. */
+  trace(method: Method, inputs: readonly RunInput[]): Promise<Captured[]> {
+    return this.withRun(method, inputs, (run) => captureDispatches(this.resources, run));
+  }
+
+  reset(): Promise<void> {
+    return this.inTurn(() => this.resources.gpu.checked(() => this.resources.weights.reset()));
+  }
+
+  /** Runs that are on the GPU finish; those still waiting for their turn are rejected. */
+  dispose(): void {
+    this.disposed = true;
+    if (!this.queued) this.release();
+  }
+
+  private release(): void {
+    const { arena, staging, weights, status } = this.resources;
+    for (const executable of [...this.executables.values()].flat()) executable.sequence.dispose();
+    this.executables.clear();
+    arena.clear();
+    staging.dispose();
+    weights.dispose();
+    status.destroy();
+  }
+
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+    this.queued++;
+    const done = this.queue
+      .then(() => {
+        if (this.disposed) throw new WebPteError("disposed", "The model has been disposed of. Load it again.");
+        return work();
+      })
+      .finally(() => {
+        if (--this.queued === 0 && this.disposed) this.release();
+      });
+    this.queue = done.catch(() => {});
+    return done;
+  }
+
+  private async start({ executable, unknowns, inputs }: Run, deliver?: Deliver): Promise<RunOutput[]> {
+    try {
+      return await this.resources.gpu.checked(() => executable.run(unknowns, inputs, deliver));
+    } catch (error) {
+      // A buffer that couldn't be allocated would fail every later run, however small.
+      if (error instanceof WebPteError && error.code === "gpu") this.resources.arena.clear();
+      throw error;
+    }
+  }
+
+  /** Takes a turn, reads back the values that the method's shapes and branches depend on, and hands over the last plan. */
+  private withRun<T>(method: Method, given: readonly RunInput[], use: (run: Run) => T | Promise<T>): Promise<T> {
+    const inputs = given.map(ownCopy);
+    return this.inTurn(async () => {
+      for (let facts = factsOf(inputs); ; ) {
+        const run = { ...(await this.planFor(method, facts)), inputs };
+        if (!run.executable.plan.partial) return use(run);
+        const [{ data = [] }] = (await this.start(run)) as RunTensor[];
+        facts = { ...facts, readBack: [...facts.readBack, data[0]] };
+      }
+    });
+  }
+
+  private find(method: Method, facts: RunFacts): Omit<Run, "inputs"> | undefined {
+    const all = this.executables.get(method) ?? [];
+    for (const [i, executable] of all.entries()) {
+      const unknowns = executable.plan.match(facts);
+      if (!unknowns) continue;
+      if (i > 0) all.unshift(...all.splice(i, 1));
+      return { executable, unknowns };
+    }
+    return undefined;
+  }
+
+  private async planFor(method: Method, facts: RunFacts): Promise<Omit<Run, "inputs">> {
+    const found = this.find(method, facts);
+    if (found) return found;
+    const executable = new Executable(this.resources, compile(method, facts, this.target));
+    const all = this.executables.get(method) ?? [];
+    const discard = (unwanted: Executable) => {
+      unwanted.sequence.dispose();
+      this.resources.weights.keepOnly([...this.executables.values()].flat().map((each) => each.plan));
+    };
+    try {
+      await executable.prepare();
+    } catch (error) {
+      discard(executable);
+      throw error;
+    }
+    this.executables.set(method, [executable, ...all.slice(0, MOST_PLANS - 1)]);
+    all.slice(MOST_PLANS - 1).forEach(discard);
+    return { executable, unknowns: executable.plan.match(facts) as number[] };
+  }
+}

@@ -1,0 +1,11 @@
+// Functions that several kernels use. Like those of math.wgsl, each is included only where it is called.
+
+// A dispatch has at most 65,535 workgroups along an axis, so long grids are folded.
+fn group_index(id: vec3u) -> i32 {
+  return i32(id.y * 32768u + id.x);
+}
+
+// sum + b * a, in exactly four instructions for each component.
+fn multiply_add(sum: vec4f, a: vec4f, b: mat4x4f) -> vec4f {
+  return fma(vec4f(a.w), b[3], fma(vec4f(a.z), b[2], fma(vec4f(a.y), b[1], fma(vec4f(a.x), b[0], sum))));
+}

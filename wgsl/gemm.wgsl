@@ -1,0 +1,78 @@
+// C = A B, for linears, batched products and convolutions, which differ only in their loaders.
+// A workgroup takes a tile of C. Its threads form SLICES grids of TY by TX, and each grid sums a share of K.
+// A thread keeps ROWS rows, TY apart, of QUADS runs of four columns, TX runs apart.
+// Expects those constants, THREADS, SHARED, BATCHED, ROUNDS, row_tiles(), column_tiles(), group_count(),
+// store(batch, row, quad, sums), and accumulate(place) from gemm_direct.wgsl or gemm_staged.wgsl.
+
+const GRID = TX * TY;
+
+alias Sums = array<vec4f, ROWS * QUADS>;
+
+struct Place {
+  batch: i32,
+  // Where the tile starts.
+  row: i32,
+  quad: i32,
+  thread: i32,
+  x: i32,
+  y: i32,
+  slice: i32,
+}
+
+var<workgroup> tile: array<vec4f, SHARED>;
+
+fn multiply(sums: ptr<function, Sums>, a: array<vec4f, ROWS>, b: array<mat4x4f, QUADS>) {
+  for (var i = 0; i < ROWS; i++) { // unroll
+    for (var j = 0; j < QUADS; j++) { // unroll
+      (*sums)[i * QUADS + j] = multiply_add((*sums)[i * QUADS + j], a[i], b[j]);
+    }
+  }
+}
+
+// Adds up the slices' shares of the sums from `first` on, which are in `tile`, and spreads their stores over the threads.
+fn store_shared(place: Place, first: u32) {
+  for (var turn = 0u; turn < (BATCHED + SLICES - 1) / SLICES; turn++) {
+    let item = turn * THREADS + u32(place.thread);
+    if (item < BATCHED * GRID) {
+      let owner = item % GRID;
+      let start = item / GRID * THREADS + owner;
+      var total = tile[start];
+      for (var slice = 1u; slice < SLICES; slice++) {
+        total += tile[start + slice * GRID];
+      }
+      let sum = first + item / GRID;
+      let row = i32(sum / QUADS * TY + owner / TX);
+      store(place.batch, place.row + row, place.quad + i32(sum % QUADS * TX + owner % TX), total);
+    }
+  }
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+  if (group_index(id) >= group_count()) {
+    return;
+  }
+  let group = u32(group_index(id));
+  let band = group / u32(column_tiles());
+  let place = Place(
+    i32(band / u32(row_tiles())),
+    i32(band % u32(row_tiles())) * ROWS * TY,
+    i32(group % u32(column_tiles())) * QUADS * TX,
+    i32(thread),
+    i32(thread % TX),
+    i32(thread / TX % TY),
+    i32(thread / GRID),
+  );
+  let sums = accumulate(place);
+  for (var round = 0; round < ROUNDS; round++) { // unroll
+    workgroupBarrier();
+    for (var i = 0; i < BATCHED; i++) { // unroll
+      tile[i * THREADS + thread] = sums[round * BATCHED + i];
+    }
+    workgroupBarrier();
+    store_shared(place, round * BATCHED);
+  }
+  for (var i = 0; i < UNSHARED; i++) { // unroll
+    store(place.batch, place.row + place.y + i / QUADS * TY, place.quad + place.x + i % QUADS * TX, sums[i]);
+  }
+}
