@@ -1,6 +1,9 @@
 """Options and markers. They are at the root because pytest reads no deeper conftest before its arguments."""
 
+import functools
+import gc
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,3 +31,16 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("exports") and (item.config.option.export_to or not find_spec("executorch")):
         pytest.skip("has no stored cases")
+
+
+def pytest_runtest_teardown():
+    if "executorch.exir" in sys.modules:
+        speed_up_exports()
+
+
+@functools.cache
+def speed_up_exports():
+    """Half of a small export's time goes on listing torch's ops again and again, and on collecting among them."""
+    utils = sys.modules["torch._export.utils"]
+    utils._materialize_cpp_cia_ops = functools.cache(utils._materialize_cpp_cia_ops)
+    gc.freeze()

@@ -41,20 +41,24 @@ def page(browser):
         yield playwright.chromium.launch(**browser.launch_options).new_page()
 
 
+@pytest.fixture(scope="session")
+def load_options(pytestconfig):
+    """What --profile and --no-fusion ask of `Browser.load`."""
+    option = pytestconfig.option
+    return ({"profile": option.profile} if option.profile else {}) | ({"fusion": False} if option.no_fusion else {})
+
+
 @pytest.fixture
-def check_case(store, webpte_record, request):
+def check_case(store, load_options, webpte_record, request):
     """Run the case that `build(*args)` makes, record it in the artifact, assert that it passes, and return it."""
 
-    def check(name, lowering, tolerance, build, *args, **load_options):
-        if profile := request.config.getoption("profile"):
-            load_options.setdefault("profile", profile)
-        if request.config.getoption("no_fusion"):
-            load_options.setdefault("fusion", False)
-        label = " ".join([name, *(f"{option}={value}" for option, value in load_options.items())])
+    def check(name, lowering, tolerance, build, *args, **options):
+        options = load_options | options
+        label = " ".join([name, *(f"{option}={value}" for option, value in options.items())])
         stored = store.get(f"{name}-{lowering}", build, *args)
         browser = request.getfixturevalue("browser")
         try:
-            with browser.load(stored.pte, data=stored.data, **load_options) as model:
+            with browser.load(stored.pte, data=stored.data, **options) as model:
                 result = CaseResult(label, lowering, tolerance, check_runs(model, stored.runs, tolerance))
         except webpte.Error as error:
             result = CaseResult(label, lowering, tolerance, error=str(error))

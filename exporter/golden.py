@@ -41,6 +41,9 @@ class Float64(TorchDispatchMode):
         kwargs = kwargs or {}
         if func is torch.ops.aten._to_copy.default and kwargs.get("dtype") in _HALVES:
             return func(*args, **kwargs).double()  # rounding that the model asks for is part of its result
+        if getattr(func, "namespace", None) == "quantized_decomposed":  # these unpack weights, and refuse float64
+            args = tree_map_only(torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, args)
+            return tree_map(widen, func(*args, **kwargs))
         return tree_map(widen, func(*tree_map(widen, args), **tree_map(widen, kwargs)))
 
 

@@ -23,7 +23,9 @@ def inference_copy(module: torch.nn.Module, convert: Callable[[torch.Tensor], to
         converted = convert(tensor.detach().cpu())
         is_parameter = isinstance(tensor, torch.nn.Parameter)
         replacements[id(tensor)] = torch.nn.Parameter(converted, tensor.requires_grad) if is_parameter else converted
-    return copy.deepcopy(module, replacements).eval()
+    duplicate = copy.deepcopy(module, replacements)
+    type(duplicate).train(duplicate, False)  # not `.eval()`, which the module of an ExportedProgram refuses
+    return duplicate
 
 
 def compact(tensor: torch.Tensor) -> torch.Tensor:

@@ -39,10 +39,10 @@ def assumed_noise(golden: Any, dtype: str | None) -> Noise:
 
 def check_runs(model: Model, runs: Iterable[Run], tolerance: Tolerance | None) -> list[list[Comparison]]:
     """For each run, in order, a comparison for each output. Without a tolerance, the default verdict applies."""
-    return [_check_outputs(model.run(*run.inputs, method=run.method), run, tolerance) for run in runs]
+    return [check_outputs(model.run(*run.inputs, method=run.method), run, tolerance) for run in runs]
 
 
-def _check_outputs(outputs: list[Any], run: Run, tolerance: Tolerance | None) -> list[Comparison]:
+def check_outputs(outputs: list[Any], run: Run, tolerance: Tolerance | None) -> list[Comparison]:
     if len(outputs) != len(run.expected):
         return [Comparison(None, (), f"got {len(outputs)} outputs, expected {len(run.expected)}")]
     columns = zip_longest(outputs, run.expected, run.dtypes, run.noise)

@@ -11,45 +11,62 @@ from webpte.tensors import to_numpy
 Request = Callable[[dict[str, Any], Sequence[Any]], tuple[Any, list[Any]]]
 
 
-class Model:
+class Methods:
+    """Builds a program's calls and reads their results, for a model in another process or in this page."""
+
+    def __init__(self, signatures: list[dict[str, Any]]) -> None:
+        self.methods = {signature["name"]: signature for signature in signatures}
+        self.last_run_ms: float | None = None  # as the page measured it, without the transfer from Python
+
+    def signature(self, method: str | None = None) -> dict[str, Any]:
+        name = method or (next(iter(self.methods)) if len(self.methods) == 1 else "forward")
+        if name not in self.methods:
+            raise Error(f"The model has no method {name!r}. It has: {', '.join(self.methods)}.")
+        return self.methods[name]
+
+    def _call(self, action: str, method: str | None, inputs: Sequence[Any]) -> tuple[dict[str, Any], list[Any]]:
+        signature = self.signature(method)
+        return {"action": action, "method": signature["name"]}, _prepare(inputs, signature)
+
+    def _describe_call(self, method: str | None, shapes: Sequence[Sequence[int]] | None) -> dict[str, Any]:
+        call = {"action": "describe", "method": self.signature(method)["name"]}
+        return call if shapes is None else call | {"shapes": [[int(size) for size in shape] for shape in shapes]}
+
+    def _outputs(self, method: str | None, reply: tuple[Any, list[Any]]) -> list[Any]:
+        self.last_run_ms, outputs = reply
+        # JavaScript doesn't tell 2.0 from 2.
+        floats = {index for index, spec in enumerate(self.signature(method)["outputs"]) if spec.get("type") == "float"}
+        return [float(output) if index in floats else output for index, output in enumerate(outputs)]
+
+
+class Model(Methods):
     """Made by `Browser.load`. Descriptions are the runtime's own objects (web/src/types.ts), as dicts and lists.
 
     Wherever `method` is left out, it is "forward", or the only method that the file has.
     """
 
     def __init__(self, request: Request, signatures: list[dict[str, Any]]) -> None:
+        super().__init__(signatures)
         self._request = request
-        self.methods = {signature["name"]: signature for signature in signatures}
-        self.last_run_ms: float | None = None  # as the page measured it, without the transfer from Python
 
     def run(self, *inputs: Any, method: str | None = None) -> list[Any]:
         """Arrays, torch tensors, nested lists or numbers in; a list of arrays (or Python scalars) out."""
-        signature = self._signature(method)
-        call = {"action": "run", "method": signature["name"]}
-        self.last_run_ms, outputs = self._request(call, _prepare(inputs, signature))
-        # JavaScript doesn't tell 2.0 from 2.
-        floats = {index for index, spec in enumerate(signature["outputs"]) if spec.get("type") == "float"}
-        return [float(output) if index in floats else output for index, output in enumerate(outputs)]
+        return self._outputs(method, self._request(*self._call("run", method, inputs)))
 
     def describe(self, shapes: Sequence[Sequence[int]] | None = None, *, method: str | None = None) -> Any:
         """The dispatches, pipelines and GPU bytes for these input shapes, by default the file's upper bounds."""
-        call = {"action": "describe", "method": self._signature(method)["name"]}
-        if shapes is not None:
-            call["shapes"] = [[int(size) for size in shape] for shape in shapes]
-        return self._request(call, ())[0]
+        return self._request(self._describe_call(method, shapes), ())[0]
 
     def profile(self, *inputs: Any, method: str | None = None) -> Any:
         """Run once, and return the dispatches, each with its GPU time under "ms"."""
-        signature = self._signature(method)
-        return self._request({"action": "profile", "method": signature["name"]}, _prepare(inputs, signature))[0]
+        return self._request(*self._call("profile", method, inputs))[0]
 
     def trace(self, *inputs: Any, method: str | None = None) -> Any:
         """Run once. Return the op of each of the method's "instructions", and the "dispatches" with their results.
 
         A dispatch's "tensor" is the result of its "instruction", or of none if that is -1.
         """
-        signature = self._signature(method)
-        result, tensors = self._request({"action": "trace", "method": signature["name"]}, _prepare(inputs, signature))
+        result, tensors = self._request(*self._call("trace", method, inputs))
         for dispatch, tensor in zip(result["dispatches"], tensors, strict=True):
             dispatch["tensor"] = tensor
         return result
@@ -79,12 +96,6 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _signature(self, method: str | None) -> dict[str, Any]:
-        name = method or (next(iter(self.methods)) if len(self.methods) == 1 else "forward")
-        if name not in self.methods:
-            raise Error(f"The model has no method {name!r}. It has: {', '.join(self.methods)}.")
-        return self.methods[name]
 
 
 def _prepare(inputs: Sequence[Any], signature: dict[str, Any]) -> list[Any]:

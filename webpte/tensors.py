@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,3 +13,14 @@ def to_numpy(value: Any) -> Array:
         is_bfloat16 = str(value.dtype) == "torch.bfloat16"  # which NumPy lacks
         value = (value.float() if is_bfloat16 else value).numpy(force=True)
     return np.asarray(value)
+
+
+def tensor_type(dtype: object, shape: Sequence[int]) -> str:
+    return f"{dtype}{list(shape)}"
+
+
+def describe_type(value: Any) -> str:
+    """As in "float32[2, 3]" or "int"."""
+    if hasattr(value, "shape"):
+        return tensor_type(str(value.dtype).removeprefix("torch."), value.shape)
+    return type(value).__name__

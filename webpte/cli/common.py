@@ -1,9 +1,11 @@
 """Arguments and wording that several commands share."""
 
-from argparse import ArgumentParser
-from collections.abc import Sequence
+from argparse import ArgumentParser, Namespace
 
 from webpte.browser import ADAPTERS
+from webpte.report import Report
+
+MISMATCH = 3  # an exit status that neither a failure to run (1) nor a usage error (2) gives
 
 
 def add_model_arguments(parser: ArgumentParser) -> None:
@@ -17,8 +19,15 @@ def add_browser_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def tensor_type(dtype: object, shape: Sequence[int]) -> str:
-    return f"{dtype}{list(shape)}"
+def add_report_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="HTML", help="write the report here, with .json and .md beside it")
+
+
+def finish_report(report: Report, options: Namespace) -> int:
+    print(report.to_json() if options.json else printable(str(report)))
+    if options.report:
+        report.save(options.report)
+    return 0 if report.passed else MISMATCH
 
 
 def printable(text: str) -> str:

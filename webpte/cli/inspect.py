@@ -8,7 +8,8 @@ from dataclasses import asdict
 from typing import Any
 
 from webpte.browser import Browser
-from webpte.cli.common import add_model_arguments, printable, tensor_type
+from webpte.cli.common import add_model_arguments, printable
+from webpte.tensors import tensor_type
 
 
 def configure(parser: ArgumentParser) -> None:

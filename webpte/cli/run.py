@@ -10,10 +10,10 @@ from zipfile import BadZipFile
 import numpy as np
 
 from webpte.browser import Browser
-from webpte.cli.common import add_model_arguments, printable, tensor_type
+from webpte.cli.common import add_model_arguments, printable
 from webpte.errors import Error
 from webpte.files import write_atomically
-from webpte.tensors import Array
+from webpte.tensors import Array, tensor_type
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -38,9 +38,8 @@ class Report:
     @classmethod
     def from_cases(cls, cases: list[dict[str, Any]]) -> Self:
         """From each case's `dataclasses.asdict`, in any order."""
-        return TypeAdapter(cls).validate_python(
-            {"cases": sorted(cases, key=lambda case: (case["name"], case["lowering"]))}
-        )
+        ordered = sorted(cases, key=lambda case: (case["name"], case["lowering"]))
+        return TypeAdapter(cls).validate_python({"cases": ordered})
 
     @staticmethod
     def check_name(path: StrPath) -> None:
@@ -62,9 +61,8 @@ class Report:
     def headline(self) -> str:
         passed = sum(not case.problems for case in self.cases)
         drift = f"; regressions since the baseline: {len(self.drift.regressions)}" if self.drift else ""
-        return (
-            f"{passed} of {len(self.cases)} {'case matches' if len(self.cases) == 1 else 'cases match'} float64{drift}"
-        )
+        cases = "case matches" if len(self.cases) == 1 else "cases match"
+        return f"{passed} of {len(self.cases)} {cases} float64{drift}"
 
     def against(self, baseline: "Report | StrPath") -> Self:
         """This report, which now also fails if its errors have grown since `baseline`."""
