@@ -1,11 +1,10 @@
 // Builds the runtime and the pages into web/dist.
-import { existsSync } from "node:fs";
 import { mkdir, rename, writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { build } from "esbuild";
 
 // A page is a folder under web/ with index.html and main.ts. It becomes NAME.html and NAME.js.
-const PAGES = ["harness"];
+const PAGES = ["harness", "report", "demo"];
 
 // Everything else loads the built core, the very file that users get, rather than a copy of its own.
 const builtCore = {
@@ -22,21 +21,28 @@ const common = {
   bundle: true,
   format: "esm",
   minify: true,
-  loader: { ".wgsl": "text", ".html": "copy" },
+  loader: { ".wgsl": "text", ".html": "copy", ".pte": "copy" },
   logLevel: "warning",
   write: false,
 };
+
+const page = (name) => ["main.ts", "index.html"].map((file) => ({ in: `web/${name}/${file}`, out: name }));
 
 const builds = await Promise.all([
   build({ ...common, entryPoints: { webpte: "web/src/index.ts" } }),
   build({
     ...common,
     entryPoints: [
-      ...[{ in: "web/src/generate/index.ts", out: "generate" }].filter((entry) => existsSync(entry.in)),
-      ...PAGES.flatMap((page) => ["main.ts", "index.html"].map((file) => ({ in: `web/${page}/${file}`, out: page }))),
+      { in: "web/src/generate/index.ts", out: "generate" },
+      { in: "web/harness/calls.ts", out: "calls" }, // for the Pyodide wheel
+      { in: "web/demo/coral.pte", out: "coral" },
+      { in: "web/demo/style.css", out: "demo" },
+      ...PAGES.flatMap(page),
     ],
     plugins: [builtCore],
   }),
+  // A bundle's page is there to be read and edited.
+  build({ ...common, entryPoints: page("starter"), minify: false, plugins: [builtCore] }),
 ]);
 
 // A running server, or a second build, never sees half a file.

@@ -19,3 +19,5 @@ class WebBuildHook(BuildHookInterface):
             subprocess.run([npm, "ci", "--no-audit", "--no-fund"], cwd=self.root, check=True)
         subprocess.run([npm, "run", "build"], cwd=self.root, check=True)
         build_data["force_include"]["web/dist"] = "webpte/server/static"
+        for table in ("table.py", "test_ops.py"):  # the op cases, which the demo runs in a visitor's browser
+            build_data["force_include"][f"e2e/{table}"] = f"webpte/demo/tables/{table}"

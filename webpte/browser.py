@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -14,6 +13,7 @@ from webpte import chrome
 from webpte.errors import Error
 from webpte.exporter import Program
 from webpte.files import StrPath
+from webpte.firefox import Firefox
 from webpte.launcher import Launcher
 from webpte.model import Model
 from webpte.server import Server
@@ -193,4 +193,4 @@ def _launcher(engine: str, remote: str | None) -> Callable[[bool, str | None, li
         return partial(chrome.RemoteChrome, endpoint=remote) if remote else chrome.Chrome
     if remote:
         raise Error("Only Chrome can be remote.")
-    return import_module("webpte.firefox").Firefox  # type: ignore[no-any-return]
+    return Firefox

@@ -1,106 +1,10 @@
-// The page that Python's Browser drives: each message is one call of the runtime's public interface.
-import type { load } from "../src/index.js";
-import type { AdapterInfo, Input, Output } from "../src/types.js";
-import { decode, encode } from "./wire.js";
-
-interface Call {
-  id: number;
-  action: keyof typeof actions;
-  model?: number;
-  stream: number;
-  method: string;
-  url: string;
-  options: Parameters<typeof load>[1];
-  shapes?: number[][];
-  script: string;
-  argument: unknown;
-}
-
-type Reply = { result?: unknown; outputs?: Output[] };
+// The page that Python's Browser drives.
+import { answer } from "./calls.js";
 
 // Imported late, so that a runtime which fails to start is reported rather than waited for.
 const runtime = import("../src/index.js");
-const models = new Map<Call["model"], Awaited<ReturnType<typeof load>>>();
-const streams = new Map<number, AsyncGenerator>();
-
-const refusal = (code: string, message: string) => Object.assign(new Error(message), { name: "WebPteError", code });
-
-function modelOf(call: Call) {
-  const model = models.get(call.model);
-  if (!model) throw refusal("disposed", "The model is closed. Load it again.");
-  return model;
-}
-
-const methodOf = (call: Call) => modelOf(call).method(call.method);
-
-function evaluate(call: Call) {
-  const context = call.model === undefined ? [] : [modelOf(call)];
-  return new Function(`return (${call.script})`)()(...context, call.argument);
-}
-
-async function* iterate(call: Call) {
-  yield* await evaluate(call);
-}
-
-const actions = {
-  async adapter(): Promise<Reply> {
-    const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
-    if (!adapter) throw refusal("no-webgpu", "The browser offers no WebGPU adapter.");
-    const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
-    const software = isFallbackAdapter || architecture === "swiftshader";
-    const features = [...adapter.features].sort();
-    return { result: { vendor, architecture, description, software, features } satisfies AdapterInfo };
-  },
-  async load(call: Call): Promise<Reply> {
-    const model = await (await runtime).load(call.url, call.options);
-    models.set(call.model, model);
-    return { result: model.methods };
-  },
-  async run(call: Call, inputs: Input[]): Promise<Reply> {
-    const start = performance.now();
-    const outputs = await methodOf(call).run(...inputs);
-    return { result: performance.now() - start, outputs };
-  },
-  describe: async (call: Call): Promise<Reply> => ({ result: await methodOf(call).describe(call.shapes) }),
-  profile: async (call: Call, inputs: Input[]): Promise<Reply> => ({ result: await methodOf(call).profile(...inputs) }),
-  async trace(call: Call, inputs: Input[]): Promise<Reply> {
-    const method = methodOf(call);
-    const traced = await method.trace(...inputs);
-    const dispatches = traced.map(({ tensor, wgsl, ...dispatch }) => dispatch);
-    return { result: { instructions: method.instructions(), dispatches }, outputs: traced.map(({ tensor }) => tensor) };
-  },
-  reset: async (call: Call): Promise<Reply> => ({ result: await modelOf(call).reset() }),
-  evaluate: async (call: Call): Promise<Reply> => ({ result: await evaluate(call) }),
-  async openStream(call: Call): Promise<Reply> {
-    streams.set(call.id, iterate(call));
-    return { result: call.id };
-  },
-  next: async (call: Call): Promise<Reply> => ({ result: await streams.get(call.stream)?.next() }),
-  async closeStream(call: Call): Promise<Reply> {
-    await streams.get(call.stream)?.return(undefined);
-    streams.delete(call.stream);
-    return {};
-  },
-  async dispose(call: Call): Promise<Reply> {
-    models.get(call.model)?.dispose();
-    models.delete(call.model);
-    return {};
-  },
-};
-
-async function answer(message: ArrayBuffer): Promise<Uint8Array<ArrayBuffer>> {
-  const { header: call, values } = decode<Call>(message);
-  try {
-    const { result, outputs } = await actions[call.action](call, values);
-    return encode({ id: call.id, result }, outputs);
-  } catch (cause) {
-    const { name, code, message, stack } = Object(cause);
-    const error = name === "WebPteError" ? { code, message } : { code: "internal", message: stack ?? String(cause) };
-    return encode({ id: call.id, error });
-  }
-}
 
 // The address, token included, is in the fragment, which is never sent to a server or in a Referer.
 const socket = new WebSocket(`ws://${location.host}/${location.hash.slice(1)}`);
 socket.binaryType = "arraybuffer";
-socket.onmessage = async ({ data }) => socket.send(await answer(data));
+socket.onmessage = async ({ data }) => socket.send(await answer(data, runtime));

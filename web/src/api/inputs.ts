@@ -91,9 +91,8 @@ function hostInput(tensor: InputTensor, spec: TensorSpec): RunInput {
   const shape = checkShape(tensor.shape, spec);
   const [count, { length }] = [elementCount(shape), tensor.data];
   if (length !== count) throw new Mismatch(`it has ${length} elements, where its shape needs ${count}`);
-  const data = toElements(tensor.data, spec.dtype);
-  // The caller may refill its array as soon as the call returns.
-  return { shape, data: data === tensor.data ? data.slice() : data };
+  // This may be the caller's own array: the engine copies it if the run has to wait.
+  return { shape, data: toElements(tensor.data, spec.dtype) };
 }
 
 function gpuInput({ buffer, shape: given, dtype }: GpuTensor, spec: TensorSpec, scratch: Scratch): RunInput {

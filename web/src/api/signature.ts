@@ -31,6 +31,7 @@ export function signatureOf(method: Method): Signature {
     if (value.kind === "tensor") {
       return { kind: "tensor", dtype: value.dtype, shape: [...value.shape], dynamic: !!value.dynamic };
     }
+    if (value.fixed !== undefined) return output(value.fixed);
     used ??= usedValues(method);
     if (used.has(ref)) return output({ ref });
     // Export wrote the example's value into the graph, so any other would be ignored.

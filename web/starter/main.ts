@@ -1,0 +1,66 @@
+// The page that `webpte bundle` writes. It is built unminified, for the user to edit.
+import { exampleInput, formatOutput } from "../demo/examples.js";
+import { formatSpec } from "../src/api/signature.js";
+import { type LoadOptions, load } from "../src/index.js";
+
+type Sources = Record<string, string[]>;
+
+const form = document.forms[0];
+const [field, button] = form.elements as unknown as HTMLInputElement[];
+const output = document.querySelector("pre") as HTMLElement;
+
+function show(text: unknown): void {
+  output.textContent = String(text);
+}
+
+const options: LoadOptions = {
+  cache: true,
+  onProgress: ({ loaded }) => show(`Loading: ${(loaded / 1e6).toFixed(1)} MB`),
+};
+
+async function openModel(sources: Sources) {
+  const data = Object.keys(sources).flatMap((name) => (name.endsWith(".ptd") ? [sources[name]] : []));
+  const model = await load(sources["model.pte"], { ...options, data });
+  const { name, inputs } = model.methods.find((method) => method.name === "forward") ?? model.methods[0];
+  show(`${name}(${inputs.map(formatSpec).join(", ")})`);
+
+  return async function run() {
+    const start = performance.now();
+    const outputs = await model.method(name).run(...inputs.map((spec) => exampleInput(spec)));
+    const ms = performance.now() - start;
+    show(`Ran on random inputs in ${ms.toFixed(1)} ms.\n\n${outputs.map(formatOutput).join("\n")}`);
+  };
+}
+
+async function openGenerator(sources: Sources) {
+  const { loadGenerator } = await import("../src/generate/index.js");
+  const generator = await loadGenerator(sources, options);
+  const listens = generator.task === "speech-to-text";
+  Object.assign(field, { hidden: false, type: listens ? "file" : "text", required: true });
+  show("Ready.");
+
+  async function readAudio() {
+    const recording = await (field.files as FileList)[0].arrayBuffer();
+    return { audio: (await new OfflineAudioContext(1, 1, 16000).decodeAudioData(recording)).getChannelData(0) };
+  }
+
+  return async function run() {
+    const prompt = listens ? await readAudio() : field.value;
+    show("");
+    for await (const { text } of generator.generate(prompt, { maxTokens: 64 })) output.append(text);
+  };
+}
+
+async function main(): Promise<void> {
+  const { sources, generates } = await (await fetch("webpte-bundle.json", { cache: "no-cache" })).json();
+  const run = await (generates ? openGenerator(sources) : openModel(sources));
+  button.disabled = false;
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    button.disabled = true;
+    await run().catch(show);
+    button.disabled = false;
+  };
+}
+
+main().catch(show);

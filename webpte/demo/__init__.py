@@ -1,0 +1,1 @@
+"""What `webpte demo` serves beside the built pages."""
