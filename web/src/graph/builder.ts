@@ -105,6 +105,7 @@ export class MethodBuilder {
 export interface Slot {
   /** Undefined for a scalar. */
   shape?: number[];
+  dtype?: DType;
   /** The order of its dimensions in the stock runtime's memory, unless that is row-major. */
   order?: number[];
   /** Whether it can hold anything before the call. */

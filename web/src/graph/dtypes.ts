@@ -2,6 +2,7 @@
 import { unsupported } from "../format/refusals.js";
 import type { DType } from "./graph.js";
 
+export const FLOAT32 = 6;
 export const FLOAT64 = 7;
 export const COMPLEX64 = 9;
 
@@ -13,7 +14,7 @@ const DTYPES: Record<number, DType> = {
   3: "int32",
   4: "int64",
   5: "float16",
-  6: "float32",
+  [FLOAT32]: "float32",
   [FLOAT64]: "float32",
   [COMPLEX64]: "float32",
   11: "bool",

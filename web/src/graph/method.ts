@@ -4,7 +4,7 @@ import { items, member } from "../format/flatbuffer.js";
 import * as fb from "../format/generated/program.js";
 import { corrupt, newerSchema, present, unsupported } from "../format/refusals.js";
 import { type Delegate, elementCount, isRef, type MethodBuilder } from "./builder.js";
-import { COMPLEX64, FLOAT64, MAY_GIVE_FLOAT64, MAY_USE_COMPLEX, refuseFloat64 } from "./dtypes.js";
+import { COMPLEX64, FLOAT32, FLOAT64, MAY_GIVE_FLOAT64, MAY_USE_COMPLEX, refuseFloat64 } from "./dtypes.js";
 import type { Jump, Method } from "./graph.js";
 import { isInPlace, mutatedArguments, opName } from "./names.js";
 import { leafKeys } from "./pytree.js";
@@ -66,7 +66,8 @@ function checkDtypes(op: string, inputs: number[], results: number[], registers:
   const typeOf = (index: number) => registers.tensor(index)?.table.scalarType() as number | undefined;
   // Ordinary float32 exports pass Python's numbers around as float64 tensors of one element.
   const wide = (index: number) => typeOf(index) === FLOAT64 && elementCount(registers.tensor(index)?.shape ?? []) > 1;
-  if (results.some(wide) && !MAY_GIVE_FLOAT64.test(op)) throw refuseFloat64(`in ${op}`);
+  const widens = op === "_to_copy" && inputs.length > 0 && typeOf(inputs[0]) === FLOAT32;
+  if (results.some(wide) && !widens && !MAY_GIVE_FLOAT64.test(op)) throw refuseFloat64(`in ${op}`);
   const complex = (index: number) => index !== -1 && typeOf(index) === COMPLEX64;
   if (
     (results.some(complex) || inputs.flatMap((i) => registers.flatten(i)).some(complex)) &&
@@ -104,6 +105,13 @@ function kernel(builder: MethodBuilder, registers: Registers, op: string, args: 
   for (const position of mutatedArguments(op)) if (position < inputs.length) registers.writeThrough(inputs[position]);
 }
 
+function updatedValues(steps: Step[]): Set<number> {
+  const calls = steps.filter((step) => step.kind === "kernel");
+  const made = new Set(calls.filter(({ op }) => !mutatedArguments(op).length).map(({ args }) => args.at(-1)));
+  const changed = calls.flatMap(({ op, args }) => mutatedArguments(op).map((position) => args[position]));
+  return new Set(changed.filter((index) => !made.has(index)));
+}
+
 export function readMethod(plan: fb.ExecutionPlan, builder: MethodBuilder, delegates: OpenDelegate[]): Method {
   const ops = items(plan, "operators").map((operator) => {
     const [namespace, name = ""] = (operator.name() ?? "").split("::");
@@ -113,10 +121,8 @@ export function readMethod(plan: fb.ExecutionPlan, builder: MethodBuilder, deleg
   if (chains.length !== 1) throw newerSchema(`a method with ${chains.length} chains`);
   const steps = items(chains[0], "instructions").map((instruction) => decode(instruction, ops));
   // A loop's counter is read before it is written.
-  const results = steps
-    .filter((step) => step.kind === "kernel" || step.kind === "move")
-    .map((s) => s.args.at(-1) ?? -1);
-  const registers = new Registers(builder, plan, new Set(results));
+  const results = steps.flatMap((step) => (step.kind === "kernel" || step.kind === "move" ? step.args.slice(-1) : []));
+  const registers = new Registers(builder, plan, new Set(results), updatedValues(steps));
 
   const [inputIds, outputIds] = [items(plan, "inputs"), items(plan, "outputs")];
   if (

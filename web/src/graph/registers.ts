@@ -58,7 +58,7 @@ export class Registers {
   /** Values that hold something of their own by now, as views do not. */
   private readonly filled = new Set<number>();
   private readonly occupants = new Map<string, number>();
-  /** Parameters and buffers come first in the table, then the inputs. */
+  /** Parameters and buffers come first in the table, then the inputs, if there are any. */
   private readonly firstInput: number;
 
   constructor(
@@ -66,10 +66,13 @@ export class Registers {
     plan: fb.ExecutionPlan,
     /** The values that some instruction overwrites. A scalar among them is no literal. */
     private readonly overwritten: Set<number>,
+    /** The values that ops change in place, and that no op makes. */
+    updated: Set<number>,
   ) {
     this.table = items(plan, "values");
-    const inputs = items(plan, "inputs");
-    this.firstInput = inputs[0] ?? this.table.length;
+    const isBuffer = (_: unknown, index: number) =>
+      updated.has(index) || this.tensor(index)?.table.allocationInfo()?.memoryId() === SHARED_ARENA;
+    this.firstInput = items(plan, "inputs")[0] ?? this.table.findLastIndex(isBuffer) + 1;
     for (let index = Math.min(this.firstInput, this.table.length); index-- > 0; ) {
       if (this.table[index].valType() !== fb.KernelTypes.Tensor) continue;
       const place = this.member(index, fb.Tensor).allocationInfo() && this.tensor(index)?.place;
@@ -247,6 +250,7 @@ export class Registers {
     const tensor = this.tensor(index);
     return {
       shape: tensor?.shape,
+      dtype: tensor && dtypeOf(tensor.table.scalarType()),
       order: tensor && orderOf(tensor),
       readable: this.holds(index) || this.base(index) !== undefined || !tensor?.bytes,
       writable: tensor ? !this.holds(index) : !this.filled.has(index),

@@ -27,11 +27,15 @@ class Inliner {
   private readonly bound = new Map<number, Argument>();
   /** Outer values that results go straight into. */
   private readonly targets = new Map<number, Ref>();
+  /** The exporter writes int64 as int32. Results get the wider type back, so that an overflow is an error. */
+  private readonly hasInt64: boolean;
 
   constructor(
     private readonly builder: MethodBuilder,
     private readonly blob: DelegateBlob,
+    private readonly slots: Slot[],
   ) {
+    this.hasInt64 = slots.some((slot) => slot.dtype === "int64");
     this.graph = blob.graph.root(new fb.VkGraph());
     this.table = items(this.graph, "values");
     this.constants = items(this.graph, "constants");
@@ -51,7 +55,8 @@ class Inliner {
     const dtype = DTYPES[table.datatype()];
     if (table.datatype() === fb.VkDataType.FLOAT64) throw refuseFloat64("in a Vulkan blob");
     if (!dtype) throw newerSchema(`a Vulkan dtype ${table.datatype()}`);
-    return { kind: "tensor", dtype, shape: checkedShape(items(table, "dims")) };
+    const widened = dtype === "int32" && this.hasInt64 && table.constantId() < 0;
+    return { kind: "tensor", dtype: widened ? "int64" : dtype, shape: checkedShape(items(table, "dims")) };
   }
 
   private constant(id: number, tensor: TensorValue): Ref {
@@ -136,8 +141,8 @@ class Inliner {
     return this.kind(id) === fb.GraphTypes.VkTensor && this.member(id, fb.VkTensor).constantId() >= 0;
   }
 
-  inline(slots: Slot[]): void {
-    const { builder } = this;
+  inline(): void {
+    const { builder, slots } = this;
     const inputs = items(this.graph, "inputIds");
     const ids = [...inputs, ...items(this.graph, "outputIds")];
     const inner = ids.map((id) => this.tensor(id));
@@ -163,5 +168,5 @@ class Inliner {
 
 export const vulkan: Delegate = {
   tags: ["VH00", "VK00"],
-  inline: (builder, blob, slots) => new Inliner(builder, blob).inline(slots),
+  inline: (builder, blob, slots) => new Inliner(builder, blob, slots).inline(),
 };

@@ -128,7 +128,9 @@ function fullyConnected(n: fb.XNNFullyConnected, s: Scope): Ref {
   return s.call("linear", s.read(n.input1Id()), weight, s.read(n.biasId()));
 }
 
-const NODES: Record<number, Translation> = {
+type Translated = Exclude<Kind, Kind.NONE | Kind.XNNArgMaxPooling2d>;
+
+const NODES: Record<Translated, Translation> & Record<number, Translation> = {
   [Kind.XNNAbs]: unary("abs"),
   [Kind.XNNCeiling]: unary("ceil"),
   [Kind.XNNCos]: unary("cos"),

@@ -9,12 +9,11 @@ import { reduce, softmaxTerms } from "../reduce.js";
 import { compute, type Tensor } from "../tensor.js";
 import { checkedIndex, reshape, sameSize, transpose } from "../views.js";
 import { padded } from "../windows.js";
-import { VULKAN, weightQ4gsw } from "./vulkan.js";
+import { weightQ4gsw } from "./vulkan.js";
 
 const rowsOf = (x: Tensor): Tensor => reshape(x, [-1, x.shape[x.rank - 1]]);
 
 export const TRAINING: OpTable = {
-  ...VULKAN,
   "et_vk.adamw_step": (
     { mutate },
     weight: Tensor,

@@ -1,0 +1,71 @@
+"""Declares a model that a stock flow quantizes and delegates, in a line."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+import pytest
+from references import answers, no_worse_than_stock
+from table import as_module, make, torch
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    name: str
+    model: Callable  # returns an nn.Module, or a function of the inputs
+    calls: tuple  # tuples of inputs, as in table.py; the first is exported
+    quantize: Callable | None = None
+    dynamic: tuple = ()  # the first input's (dimension, maximum) pairs
+    ops: tuple = ()  # names that the file must hold
+    whole: bool = False  # many quantized layers, between which rounding errors grow
+
+
+def export(name, model, *inputs, more=(), **options):
+    return Export(name, model, (inputs, *more), **options)
+
+
+def partitioners(lowering):
+    makers = {
+        "vulkan": ("webpte.exporter.vulkan", "VulkanPartitioner"),
+        "xnnpack": ("executorch.backends.xnnpack.partition.xnnpack_partitioner", "XnnpackPartitioner"),
+    }
+    return [
+        getattr(import_module(makers[part][0]), makers[part][1])() for part in lowering.split("-") if part in makers
+    ]
+
+
+def exported(case, lowering):
+    """A suite of one case."""
+    from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+
+    from webpte.exporter.lowerings import serialize
+
+    import_module("executorch.kernels.quantized")
+    delegates = partitioners(lowering)
+    torch.manual_seed(0)
+    model = case.model()
+    model = (model if isinstance(model, torch.nn.Module) else as_module(model)).eval()
+    calls = [tuple(map(make, inputs)) for inputs in case.calls]
+    shapes = torch.export.ShapesCollection()
+    shapes[calls[0][0]] = {dim: torch.export.Dim(f"size{dim}", max=most) for dim, most in case.dynamic}
+    shapes = shapes.dynamic_shapes(model, calls[0])
+    quantized = case.quantize(copy.deepcopy(model), calls[0], shapes) if case.quantize else model
+    source = torch.export.export(quantized, copy.deepcopy(calls[0]), dynamic_shapes=shapes)
+    config = EdgeCompileConfig(_check_ir_validity=False)
+    edge = to_edge_transform_and_lower(copy.deepcopy(source), partitioner=delegates, compile_config=config)
+    program = serialize(edge.to_executorch())
+    assert all(op.encode() in program.pte for op in case.ops), f"the file lacks one of {case.ops}"
+    assert not delegates or b"Backend" in program.pte, "nothing was delegated"
+    reference = no_worse_than_stock(model, program, calls) if case.whole else answers(source, program, calls)
+    return {case.name: (program, *reference)}
+
+
+def export_test(lowering, *cases):
+    """A test of each case. Name the result `test_...`."""
+
+    @pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+    def test(case, check_suite):
+        check_suite(lowering, exported, case, lowering)
+
+    return test
