@@ -37,7 +37,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
   let blocks = block_count();
   for (var block = 0; block < blocks; block++) {
-    var dots: array<vec4f, ROWS>;
+    // Without an initializer, Chromium on SwiftShader keeps the last turn's values.
+    var dots = array<vec4f, ROWS>();
     for (var chunk = 0; chunk < CHUNKS; chunk++) {
       var fetched: array<vec4f, TURNS>;
       for (var i = 0; i < TURNS; i++) { // unroll

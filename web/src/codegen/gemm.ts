@@ -11,7 +11,7 @@ import { mapKernel } from "./map.js";
 import { axis, defineLoader, inParts, type Product, quadOfResults, replacing } from "./product.js";
 import { type Kernel, Shader, type Surroundings } from "./shader.js";
 import { store, withMaskedChecks } from "./store.js";
-import { chooseTiling, SHARED_VECTORS, type Tiling } from "./tiling.js";
+import { chooseTiling, paddingOf, SHARED_VECTORS, stagedVectors, type Tiling } from "./tiling.js";
 
 /** How many steps along K share a load of B: several where B is packed, or contiguous along K. */
 function runOf({ sum }: Product, { layout }: Surroundings): number {
@@ -37,8 +37,8 @@ function tiled(
     axis(sum.def.vars, 4 * stepQuads),
   ];
   const [a, b] = sum.args[0].args;
-  const RUN = tiling.staged ? Math.min(run, 4 * stepQuads) : 4 * depth;
-  defineLoader(shader, "load_a", a, [B, M, K], "inner", tiling.staged ? 1 : depth);
+  const RUN = tiling.stages ? Math.min(run, 4 * stepQuads) : 4 * depth;
+  defineLoader(shader, "load_a", a, [B, M, K], "inner", tiling.stages ? 1 : depth);
   defineLoader(shader, "load_b", b, [B, N, K], "outer", RUN);
   const { vars, elements } = quadOfResults(shader, sum, [B, M, N], (lane) => named(`sums[${lane}]`, "f32"));
   shader.define("store(batch: i32, row: i32, quad: i32, sums: vec4f)", vars, (emitter) => store(emitter, elements));
@@ -55,7 +55,7 @@ function tiled(
   const sums = rows * quads;
   let BATCHED = sums;
   while (BATCHED * threads > SHARED_VECTORS || sums % BATCHED) BATCHED--;
-  const operands = tiling.staged ? stepQuads * (tileRows + 4 * tileQuads) : 1;
+  const operands = Math.max(stagedVectors(tiling), 1);
   shader.include(template, {
     ...{ THREADS: threads, TX: tx, TY: ty, ROWS: rows, QUADS: quads, SLICES: slices, DEPTH: depth, BATCHED },
     SHARED: Math.max(operands, slices > 1 ? BATCHED * threads : 1),
@@ -66,7 +66,10 @@ function tiled(
     A_TURNS: Math.ceil((tileRows * stepQuads) / threads),
     B_TURNS: Math.ceil((4 * stepQuads * tileQuads) / RUN / threads),
   };
-  shader.include(tiling.staged ? staged : direct, tiling.staged ? { RUN, ...turns } : {});
+  shader.include(
+    tiling.stages ? staged : direct,
+    tiling.stages ? { RUN, STAGES: tiling.stages, A_STRIDE: stepQuads + paddingOf(tiling), ...turns } : {},
+  );
   return shader.finish("gemm", groups);
 }
 

@@ -128,7 +128,7 @@ class Inliner {
       seen.set(x, place.masked);
       kernel.nodes++;
       if (isLoad(x)) this.addUse({ ...place, load: x });
-      const inside = isReduction(x) ? { ...place, scope: [...place.scope, ...x.def.vars] } : place;
+      const inside = isReduction(x) ? { ...place, scope: [...x.free, ...x.def.vars] } : place;
       if (isReduction(x) && x.free.every((v) => kernel.step.vars.includes(v))) {
         kernel.tiled ||= isTiled(kernel.step.vars, x);
         kernel.rows ??= x.free;

@@ -1,0 +1,50 @@
+// One-op methods whose kernels are worth tuning, from descriptions such as "conv 1 56 64 64 3".
+import { type Argument, BYTES_PER_ELEMENT, type DType, type Method, type Ref } from "../../web/src/graph/graph.js";
+
+class Builder {
+  readonly method: Method = { name: "forward", values: [], inputs: [], outputs: [], instructions: [] };
+
+  input(...shape: number[]): Ref {
+    const ref = this.method.values.push({ kind: "tensor", dtype: "float32", shape }) - 1;
+    this.method.inputs.push(ref);
+    return { ref };
+  }
+
+  /** Its contents are never read: the search fills every buffer with noise. */
+  weight(dtype: DType, ...shape: number[]): Ref {
+    const byteLength = shape.reduce((a, b) => a * b, BYTES_PER_ELEMENT[dtype]);
+    const data = { key: `${this.method.values.length}`, byteLength, read: async () => new Uint8Array() };
+    return { ref: this.method.values.push({ kind: "tensor", dtype, shape, data }) - 1 };
+  }
+
+  call(op: string, ...args: Argument[]): Ref {
+    const ref = this.method.values.push({ kind: "tensor", dtype: "float32", shape: [] }) - 1;
+    this.method.instructions.push({ kind: "call", op, args, outputs: [ref] });
+    this.method.outputs = [{ ref }];
+    return { ref };
+  }
+}
+
+const KINDS: Record<string, (b: Builder, sizes: number[]) => unknown> = {
+  linear: (b, [M, N, K]) => b.call("linear", b.input(M, K), b.weight("float32", N, K), b.weight("float32", N)),
+  int4: (b, [M, N, K]) => {
+    const weight = b.call("xnnpack.dequantize_int4", b.weight("uint8", N, K / 2), b.weight("float32", N, K / 32), 32);
+    b.call("linear", b.input(M, K), weight);
+  },
+  int8: (b, [M, N, K]) =>
+    b.call("linear", b.input(M, K), b.call("mul", b.weight("int8", N, K), b.weight("float32", N, 1))),
+  conv: (b, [batch, side, inputs, outputs, k]) => {
+    const image = b.call("permute", b.input(batch, side, side, inputs), [0, 3, 1, 2]);
+    const [weight, bias] = [b.weight("float32", outputs, inputs, k, k), b.weight("float32", outputs)];
+    const sums = b.call("convolution", image, weight, bias, [1], [k >> 1], [1], false, [0], 1);
+    b.call("permute", b.call("relu", sums), [0, 2, 3, 1]);
+  },
+  attention: (b, [heads, queries, keys, features]) =>
+    b.call("et_vk.sdpa", ...[queries, keys, keys].map((length) => b.input(1, heads, length, features))),
+};
+
+export function methodOf(kind: string, sizes: number[]): Method {
+  const builder = new Builder();
+  KINDS[kind](builder, sizes);
+  return builder.method;
+}
