@@ -334,7 +334,7 @@ fn acos_f32(x: f32) -> f32 {
 // Drops the low bits of the significand, rounding to the nearest and ties to even.
 fn round_bits(x: f32, dropped: u32) -> f32 {
   let bits = bitcast<u32>(x);
-  let rounded = (bits + (1u << (dropped - 1u)) - 1u + ((bits >> dropped) & 1u)) >> dropped << dropped;
+  let rounded = ((bits + (1u << (dropped - 1u)) - 1u + ((bits >> dropped) & 1u)) >> dropped) << dropped;
   return select(bitcast<f32>(rounded), x, is_nan_f32(x));
 }
 
@@ -399,4 +399,12 @@ fn random_i32(seed: i32, counter: i32) -> i32 {
 
 fn random_below_i32(bits: i32, count: i32) -> i32 {
   return i32(mul_high(u32(bits), u32(count)));
+}
+
+fn same_bits_f32(x: f32) -> i32 {
+  return bitcast<i32>(x);
+}
+
+fn same_bits_i32(x: i32) -> f32 {
+  return bitcast<f32>(x);
 }

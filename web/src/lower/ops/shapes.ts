@@ -1,5 +1,8 @@
 // Views, slices, joins and padding.
-import { allOf, int, within } from "../expr.js";
+import { WebPteError } from "../../errors.js";
+import { BYTES_PER_ELEMENT, type DType } from "../../graph/graph.js";
+import { isFloat, typeOf } from "../dtypes.js";
+import { allOf, int, op, within } from "../expr.js";
 import { concrete, demand, isEqual, isLess } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
@@ -90,8 +93,18 @@ const triangle =
       return int(I.sub(column, row))[test](int(offset)).select(x.at(index), 0);
     });
 
+/** The same bits as elements of another dtype. */
+function reinterpret(x: Tensor, dtype: DType): Tensor {
+  const hasHalves = [dtype, x.dtype].some((each) => each.endsWith("float16"));
+  if (BYTES_PER_ELEMENT[dtype] !== BYTES_PER_ELEMENT[x.dtype] || hasHalves)
+    throw new WebPteError("unsupported", `the bits of ${x.dtype} can't be viewed as ${dtype}: convert with .to()`);
+  if (isFloat(dtype) === isFloat(x.dtype)) return x;
+  return compute(x.shape, dtype, (index) => op("same_bits", typeOf(dtype), [x.at(index)]));
+}
+
 export const SHAPES: OpTable = {
-  view: (_, x: Tensor, sizes: Int[]) => reshape(x, sizes),
+  view: ({ dtype }, x: Tensor, sizes: Int[] | number) =>
+    Array.isArray(sizes) ? reshape(x, sizes) : reinterpret(x, dtype),
   permute: (_, x: Tensor, dims: number[]) => permute(x, dims),
   transpose: (_, x: Tensor, a: number, b: number) => transpose(x, a, b),
   t: (_, x: Tensor) => transpose(x, 0, -1),
