@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
+from sabotage import Sabotage
 
 import webpte
 from webpte.check import check_runs
@@ -68,3 +69,11 @@ def check_case(store, load_options, webpte_record, request):
         return stored
 
     return check
+
+
+@pytest.fixture
+def sabotage(browser):
+    """Plants faults in `browser`. They end with the test, and so does every model that is loaded."""
+    planted = Sabotage(browser)
+    yield planted
+    planted.repair()

@@ -1,9 +1,10 @@
 """The table of ways from an ExportedProgram to the bytes of a .pte file."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.exir.schema import ExtraTensorInfo
@@ -34,7 +35,8 @@ class _NameInputs(MemoryPlanningPass):  # type: ignore[misc]
 def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Program:
     # The dtype check of the edge dialect describes ExecuTorch's CPU kernels, not this runtime.
     config = EdgeCompileConfig(_check_ir_validity=False)
-    edge = to_edge_transform_and_lower(program, partitioner=partitioners, compile_config=config)
+    lower_to_edge = partial(to_edge_transform_and_lower, partitioner=partitioners) if partitioners else to_edge
+    edge = lower_to_edge(program, compile_config=config)  # `to_edge` decomposes once rather than twice
     # ExecuTorch discards the first value of a mutable buffer unless told otherwise. Zeros need no saving.
     exported = edge.exported_program()
     signature = exported.graph_signature

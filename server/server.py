@@ -16,13 +16,13 @@ from fastapi.staticfiles import StaticFiles
 from webpte.errors import Error
 from webpte.server.channel import Channel
 from webpte.server.guard import Guard
+from webpte.wire import MOST_BYTES
 
 T = TypeVar("T")
 
 _HERE = Path(__file__).resolve().parent
 # The built runtime and pages: inside the package in a wheel, and beside the sources in a checkout.
 STATIC = _HERE / "static" if _HERE.parent.name == "webpte" else _HERE.parent / "web" / "dist"
-MAX_MESSAGE = 1 << 30
 
 
 class Server:
@@ -58,7 +58,7 @@ class Server:
             proxy_headers=False,
             timeout_graceful_shutdown=1,
             ws="websockets-sansio",
-            ws_max_size=MAX_MESSAGE,
+            ws_max_size=2 * MOST_BYTES,
             ws_per_message_deflate=False,
             ws_ping_interval=None,
         )

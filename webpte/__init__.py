@@ -11,17 +11,23 @@ if TYPE_CHECKING:
     from webpte.errors import Error as Error
     from webpte.exporter import Program as Program
     from webpte.exporter import export as export
+    from webpte.exporter import export_pretrained as export_pretrained
+    from webpte.generation import Completion as Completion
+    from webpte.generation import Generator as Generator
     from webpte.model import Model as Model
     from webpte.report import Report as Report
     from webpte.verification import verify as verify
 
 _HOMES = {
     "Browser": "browser",
+    "Completion": "generation",
     "Error": "errors",
+    "Generator": "generation",
     "Model": "model",
     "Program": "exporter",
     "Report": "report",
     "export": "exporter",
+    "export_pretrained": "exporter",
     "verify": "verification",
 }
 __all__ = list(_HOMES)

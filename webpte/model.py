@@ -1,6 +1,6 @@
 """A program that is loaded in the browser."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -24,8 +24,22 @@ class Methods:
             raise Error(f"The model has no method {name!r}. It has: {', '.join(self.methods)}.")
         return self.methods[name]
 
-    def _call(self, action: str, method: str | None, inputs: Sequence[Any]) -> tuple[dict[str, Any], list[Any]]:
+    def input_names(self, method: str | None = None) -> list[str | None]:
+        """None where the file records no name."""
+        return [spec.get("name") for spec in self.signature(method)["inputs"]]
+
+    def _call(
+        self, action: str, method: str | None, inputs: Sequence[Any], named: Mapping[str, Any] | None = None
+    ) -> tuple[dict[str, Any], list[Any]]:
         signature = self.signature(method)
+        if named:
+            names = self.input_names(method)
+            if set(named) != set(rest := names[len(inputs) :]):
+                expected = ", ".join(name or "one with no name" for name in rest) or "no more"
+                raise Error(
+                    f"After {len(inputs)} inputs by position, the model takes {expected}, not {', '.join(named)}."
+                )
+            inputs = [*inputs, *(named[str(name)] for name in rest)]
         return {"action": action, "method": signature["name"]}, _prepare(inputs, signature)
 
     def _describe_call(self, method: str | None, shapes: Sequence[Sequence[int]] | None) -> dict[str, Any]:
@@ -49,9 +63,9 @@ class Model(Methods):
         super().__init__(signatures)
         self._request = request
 
-    def run(self, *inputs: Any, method: str | None = None) -> list[Any]:
-        """Arrays, torch tensors, nested lists or numbers in; a list of arrays (or Python scalars) out."""
-        return self._outputs(method, self._request(*self._call("run", method, inputs)))
+    def run(self, *inputs: Any, method: str | None = None, **named: Any) -> list[Any]:
+        """Arrays, torch tensors, nested lists or numbers in, by position or name; a list of arrays or scalars out."""
+        return self._outputs(method, self._request(*self._call("run", method, inputs, named)))
 
     def describe(self, shapes: Sequence[Sequence[int]] | None = None, *, method: str | None = None) -> Any:
         """The dispatches, pipelines and GPU bytes for these input shapes, by default the file's upper bounds."""

@@ -5,6 +5,7 @@ pytest loads it in every project that has webpte installed, so the rest of webpt
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict
@@ -74,11 +75,16 @@ def webpte_record(request: pytest.FixtureRequest) -> Callable[[CaseResult], None
 
 @pytest.fixture
 def webpte_assert(
-    webpte_browser: webpte.Browser, webpte_record: Callable[[CaseResult], None], request: pytest.FixtureRequest
+    webpte_browser: webpte.Browser,
+    webpte_record: Callable[[CaseResult], None],
+    request: pytest.FixtureRequest,
+    monkeypatch: pytest.MonkeyPatch,
 ) -> Callable[..., webpte.Report]:
     """`webpte.verify`, which adds its case to the report and fails the test unless it passes."""
     from webpte.report import CaseResult, Environment
 
+    # With pytest's handlers on this logger, torch records every step of an export, and a failure prints them all.
+    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     names: list[str] = []
 
     def check(*args: Any, **options: Any) -> webpte.Report:
@@ -86,7 +92,7 @@ def webpte_assert(
         names.append(request.node.nodeid + (f" #{len(names) + 1}" if names else ""))
         options = {"name": names[-1], "browser": webpte_browser} | options
         if path := request.config.option.webpte_report:
-            options.setdefault("case_dir", request.config.invocation_params.dir / path.with_name(f"{path.stem}-cases"))
+            options.setdefault("case_dir", request.config.invocation_params.dir / webpte.Report.case_dir(path))
         try:
             report = webpte.verify(*args, **options)
         except webpte.Error as error:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,11 @@ def to_numpy(value: Any) -> Array:
         is_bfloat16 = str(value.dtype) == "torch.bfloat16"  # which NumPy lacks
         value = (value.float() if is_bfloat16 else value).numpy(force=True)
     return np.asarray(value)
+
+
+def in_order(values: Mapping[str, Any], names: Sequence[str | None]) -> list[Any]:
+    """By `names` if they are the very keys, and otherwise as given."""
+    return [values[str(name)] for name in names] if set(values) == set(names) else list(values.values())
 
 
 def tensor_type(dtype: object, shape: Sequence[int]) -> str:

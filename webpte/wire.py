@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from webpte.errors import Error
+
+MOST_BYTES = 1 << 30  # of tensors, in one message
 _ALIGNMENT = 8
 _LENGTH = struct.Struct("<I")
 # What JavaScript has no typed array for travels as the next wider type.
@@ -27,6 +30,8 @@ def encode(header: dict[str, Any], values: Sequence[Any] = ()) -> bytes:
         if not isinstance(value, np.ndarray):
             return {"number": json.dumps(value)} if type(value) in (int, float) else {"plain": value}
         carrier = _CARRIERS.get(value.dtype.name, value.dtype.name)
+        if size + value.size * np.dtype(carrier).itemsize > MOST_BYTES:
+            raise Error("The inputs of one call may hold at most 1 GiB: split the batch.", "limit")
         array = np.ascontiguousarray(value, np.dtype(carrier).newbyteorder("<")).reshape(-1)
         offset, padding = size, -array.nbytes % _ALIGNMENT
         parts.extend([array.data, bytes(padding)])

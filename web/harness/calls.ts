@@ -1,7 +1,7 @@
 // Answers Python, in another process or in the page: each message is one call of the runtime's public interface.
 import type { load } from "../src/index.js";
 import type { AdapterInfo, Input, InputTensor, LoadOptions, Output } from "../src/types.js";
-import { decode, encode } from "./wire.js";
+import { decode, encode, refusal } from "./wire.js";
 
 interface Call {
   id: number;
@@ -22,8 +22,6 @@ type Runtime = Promise<{ load: typeof load }>;
 
 const models = new Map<Call["model"], Awaited<ReturnType<typeof load>>>();
 const streams = new Map<number, AsyncGenerator>();
-
-const refusal = (code: string, message: string) => Object.assign(new Error(message), { name: "WebPteError", code });
 
 function modelOf(call: Call) {
   const model = models.get(call.model);

@@ -2,6 +2,7 @@
 import type { Input, Output } from "../src/types.js";
 
 const ALIGNMENT = 8;
+const MOST_BYTES = 2 ** 30;
 const ARRAYS = {
   float64: Float64Array,
   float32: Float32Array,
@@ -20,6 +21,10 @@ type WireValue =
   | { number: string }
   | { list: WireValue[] }
   | { plain: boolean | string | null };
+
+/** A stand-in for the runtime's error, for a page whose runtime may have failed to load. */
+export const refusal = (code: string, message: string) =>
+  Object.assign(new Error(message), { name: "WebPteError", code });
 
 const aligned = (bytes: number) => Math.ceil(bytes / ALIGNMENT) * ALIGNMENT;
 
@@ -52,6 +57,7 @@ export function encode(header: object, values: Output[] = []): Uint8Array<ArrayB
     return { array, shape, offset, dtype };
   };
   const text = new TextEncoder().encode(JSON.stringify({ header, values: values.map(pack) }, jsonSafe));
+  if (size > MOST_BYTES) throw refusal("limit", "The results of one call may hold at most 1 GiB: split the batch.");
   const start = aligned(4 + text.length);
   const message = new Uint8Array(start + size);
   new DataView(message.buffer).setUint32(0, text.length, true);

@@ -3,7 +3,9 @@
 import io
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
@@ -13,20 +15,20 @@ from webpte.browser import Browser
 from webpte.cli.common import add_model_arguments, printable
 from webpte.errors import Error
 from webpte.files import write_atomically
-from webpte.tensors import Array, tensor_type
+from webpte.tensors import Array, in_order, tensor_type
 
 
 def configure(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("inputs", nargs="*", help=".npy and .npz files, whose arrays are the inputs, in order")
+    parser.add_argument("inputs", nargs="*", help=".npy and .npz files, with the inputs in order or by name")
     parser.add_argument("--method", help='default: "forward", or the only method')
     parser.add_argument("-o", "--output", metavar="NPZ", help="save the outputs, as output_0, output_1, ...")
 
 
 def run(options: Namespace) -> None:
-    inputs = [array for path in options.inputs for array in read_arrays(path)]
+    inputs = read_arrays(options.inputs)
     with Browser(adapter=options.adapter) as browser, browser.load(options.model, data=options.data) as model:
-        outputs = model.run(*inputs, method=options.method)
+        outputs = model.run(*in_order(inputs, model.input_names(options.method)), method=options.method)
     if options.output:
         archive = io.BytesIO()
         arrays: dict[str, Any] = {f"output_{index}": value for index, value in enumerate(outputs) if value is not None}
@@ -41,11 +43,21 @@ def run(options: Namespace) -> None:
         print(printable(f"output {index}: {kind}\n{value}"))
 
 
-def read_arrays(path: str) -> list[Array]:
+def read_arrays(paths: Sequence[str]) -> dict[str, Array]:
+    """The arrays of all the files, in order, under their names in an archive or else their file's."""
+    named = [pair for path in paths for pair in _read(path)]
+    is_ambiguous = len(dict(named)) < len(named)
+    return {str(position) if is_ambiguous else name: array for position, (name, array) in enumerate(named)}
+
+
+def _read(path: str) -> list[tuple[str, Array]]:
     try:
         with open(path, "rb") as file:
             loaded = np.load(file, allow_pickle=False)
-            return [loaded] if isinstance(loaded, np.ndarray) else list(loaded.values())
+            arrays = [(Path(path).stem, loaded)] if isinstance(loaded, np.ndarray) else list(loaded.items())
+            if not all(isinstance(array, np.ndarray) for _, array in arrays):
+                raise ValueError("another kind of zip file")
+            return arrays
     except OSError as error:
         raise Error(f"Cannot read {path}: {error.strerror or error}.", "io") from error
     except (ValueError, EOFError, BadZipFile, MemoryError) as error:

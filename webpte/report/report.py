@@ -46,6 +46,11 @@ class Report:
         if Path(path).suffix.lower() not in (".html", ".json", ".md"):
             raise Error(f"A report's name must end in .html, .json or .md, and {path} does not.")
 
+    @staticmethod
+    def case_dir(path: StrPath) -> Path:
+        """Where the cases that belong to the report at `path` are saved."""
+        return Path(path).with_name(f"{Path(path).stem}-cases")
+
     @property
     def passed(self) -> bool:
         return not any(case.problems for case in self.cases) and not (self.drift and self.drift.regressions)

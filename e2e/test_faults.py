@@ -1,0 +1,159 @@
+"""Each fault ends in a clear error, the next load works, and nothing is left behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from fastapi.responses import StreamingResponse
+from samples import sample
+
+import webpte
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.fixture
+def pte(store):
+    return sample(store, "scale").pte
+
+
+def assert_works(browser, pte):
+    with browser.load(pte) as model:
+        np.testing.assert_array_equal(model.run(X)[0], X * 2 + 1)
+
+
+def failure(function, *args):
+    with pytest.raises(webpte.Error) as caught:
+        function(*args)
+    return caught.value
+
+
+def test_device_loss_during_a_run(pte, browser, sabotage):
+    sabotage.lose_device()
+    with browser.load(pte) as model:
+        model.run(X)
+        sabotage.wrap("GPUQueue.prototype", "submit", "(submit, work) => (submit(work), void sabotage.loseDevices())")
+        assert failure(model.run, X).code == "device-lost"
+        sabotage.restore()
+        assert failure(model.run, X).code == "device-lost"
+    assert_works(browser, pte)
+
+
+def test_device_loss_during_a_load(store, pte, browser, sabotage):
+    sabotage.lose_device()
+    lose = "(create, options) => (sabotage.loseDevices(), create(options))"
+    sabotage.wrap("GPUDevice.prototype", "createShaderModule", lose)
+    assert failure(browser.load, sample(store, "lookup").pte).code == "device-lost"
+    sabotage.restore()
+    assert_works(browser, pte)
+
+
+def test_a_buffer_that_cannot_be_allocated(pte, browser, sabotage):
+    large = np.ones((100_000, 3), np.float32)
+    with browser.load(pte) as model:
+        refuse = "(create, options) => create({ ...options, size: options.size > 1e6 ? 2 ** 50 : options.size })"
+        sabotage.wrap("GPUDevice.prototype", "createBuffer", refuse)
+        assert failure(model.run, large).code == "gpu"
+        np.testing.assert_array_equal(model.run(X)[0], X * 2 + 1)
+        sabotage.restore()
+        assert (model.run(large)[0] == 3).all()
+
+
+def test_a_dropped_download(pte, browser):
+    content = pte.read_bytes()
+    headers = {"content-length": str(len(content))}
+    browser.server.app.get("/dropped.pte")(lambda: StreamingResponse(iter([content[:500]]), headers=headers))
+    load = "async () => (await import('/webpte.js')).load('/dropped.pte')"
+    assert failure(browser.evaluate, load).code == "network"
+    assert_works(browser, pte)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda _: b"<!DOCTYPE html><title>404</title>" * 9, "HTML"),
+        (lambda whole: whole[: len(whole) // 2], "(?i)truncated|cut short|incomplete|damaged|corrupt"),
+        (lambda _: b"", "empty"),
+    ],
+    ids=["web page", "half", "empty"],
+)
+def test_a_bad_file(pte, browser, content, message):
+    with pytest.raises(webpte.Error, match=message):
+        browser.load(content(pte.read_bytes()))
+    assert_works(browser, pte)
+
+
+def survivors(processes):
+    def is_alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + 45
+    while (alive := [*filter(is_alive, processes)]) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return alive
+
+
+@pytest.fixture
+def scratch(monkeypatch):
+    """The temporary folder of the processes that a test starts. Chrome needs it to have a short name."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        yield Path(folder)
+
+
+@pytest.mark.parametrize("victim", ["browser", "driver"])
+def test_a_killed_process(pte, browser, scratch, victim):
+    others = set(psutil.Process().children(recursive=True))
+    with webpte.Browser(engine="chrome") as own, own.load(pte) as model:
+        started = set(psutil.Process().children(recursive=True)) - others
+        (driver,) = started & set(psutil.Process().children())
+        threading.Timer(0.2, (driver if victim == "driver" else driver.children()[0]).kill).start()
+        assert "crashed or was killed" in str(failure(own.evaluate, "() => new Promise(() => {})"))
+        assert "Load the model again" in str(failure(model.run, X))
+        assert_works(own, pte)
+        started |= set(psutil.Process().children(recursive=True)) - others
+    assert survivors(started) == []
+    assert list(scratch.iterdir()) == []
+    assert failure(own.load, pte).code == "disposed"
+
+
+HANGING = """
+import webpte
+with webpte.Browser() as browser:
+    print("started", flush=True)
+    browser.evaluate("() => { for (;;); }")
+"""
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "terminated"])
+def test_an_interrupted_program_leaves_nothing(browser, scratch, how):
+    root, pipes = Path(webpte.__file__).parents[1], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HANGING], cwd=root, start_new_session=True, **pipes) as program:
+        assert program.stdout.readline() == b"started\n"
+        started = psutil.Process(program.pid).children(recursive=True)
+        time.sleep(0.2)
+        (os.killpg if how == signal.SIGINT else os.kill)(program.pid, how)  # a terminal signals the whole group
+        assert program.wait(30) == -how
+        assert survivors(started) == []
+    assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("executable", "message"), [("/nowhere/chrome", "WEBPTE_CHROME"), ("false", "failed to start")]
+)
+def test_a_browser_that_does_not_start(browser, executable, message):
+    before = threading.active_count(), set(psutil.Process().children())
+    with pytest.raises(webpte.Error, match=message):
+        webpte.Browser(engine="chrome", executable=executable)
+    assert (threading.active_count(), set(psutil.Process().children())) == before
