@@ -2,6 +2,7 @@
 import { mkdir, rename, writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { build } from "esbuild";
+import project from "../package.json" with { type: "json" };
 
 // A page is a folder under web/ with index.html and main.ts. It becomes NAME.html and NAME.js.
 const PAGES = ["harness", "report", "demo"];
@@ -47,7 +48,8 @@ const builds = await Promise.all([
 
 // A running server, or a second build, never sees half a file.
 await mkdir("web/dist", { recursive: true });
-for (const { path, contents } of builds.flatMap((result) => result.outputFiles)) {
+const version = { path: "web/dist/version.txt", contents: project.version };
+for (const { path, contents } of [version, ...builds.flatMap((result) => result.outputFiles)]) {
   const partial = `web/dist/.${basename(path)}.${process.pid}`;
   await writeFile(partial, contents);
   await rename(partial, path);

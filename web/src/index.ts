@@ -1,4 +1,3 @@
-/// <reference types="@webgpu/types" preserve="true" />
 export { clearCache } from "./api/cache.js";
 export * from "./api/load.js";
 export type { ModelMethod } from "./api/method.js";

@@ -9,39 +9,38 @@ HEIGHT, WIDTH = 160, 256
 STEPS = 8
 
 
-def stencil(field: torch.Tensor, kernel: torch.Tensor) -> torch.Tensor:
-    return F.conv2d(F.pad(field, (1, 1, 1, 1), mode="replicate"), kernel)
-
-
 class Coral(torch.nn.Module):
-    """Gray-Scott reaction-diffusion: one chemical grows by eating another, and both spread."""
+    """Gray-Scott reaction-diffusion. The state is how much food has been eaten, and the coral that grows by it."""
 
     cells: torch.Tensor
     spread: torch.Tensor
-    slope: torch.Tensor
+    relief: torch.Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        laplacian = torch.tensor([[1.0, 4, 1], [4, -20, 4], [1, 4, 1]]) / 20
+        neighbours = torch.tensor([[1.0, 4, 1], [4, 0, 4], [1, 4, 1]]) / 20
         sobel = torch.tensor([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]])
-        self.register_buffer("cells", torch.zeros(2, 1, HEIGHT, WIDTH))
-        self.register_buffer("spread", laplacian[None, None])
-        self.register_buffer("slope", torch.stack([sobel, sobel.T])[:, None])
+        self.register_buffer("cells", torch.zeros(1, 2, HEIGHT, WIDTH))
+        self.register_buffer("spread", torch.stack([neighbours * 0.8, neighbours * 0.4])[:, None])
+        self.register_buffer("relief", torch.stack([(neighbours == 0).float(), sobel, sobel.T])[:, None])
 
     def forward(self, brush: torch.Tensor, rates: torch.Tensor, palette: torch.Tensor) -> torch.Tensor:
         """`brush` plants where it is positive and wipes where it is negative. Returns RGBA pixels."""
-        feed, kill = rates[0], rates[1]
-        eaten = torch.where(brush < 0, 0.0, torch.maximum(self.cells[:1], brush * 0.5))
-        coral = torch.where(brush < 0, 0.0, torch.maximum(self.cells[1:], brush * 0.3))
+        cells = torch.where(brush < 0, 0.0, torch.maximum(self.cells, brush * 0.35))
+        feed, kill = rates
+        # A cell gives only to the neighbours that it has, so nothing leaks over the edge.
+        kept = 1 - self.inflow(torch.ones_like(cells)) - torch.stack([feed, feed + kill])[:, None, None]
         for _ in range(STEPS):
-            growth = (1 - eaten) * coral * coral
-            eaten = eaten + stencil(eaten, self.spread) * 0.8 + growth - feed * eaten
-            coral = coral + stencil(coral, self.spread) * 0.4 + growth - (feed + kill) * coral
-        self.cells.copy_(torch.cat([eaten, coral]))
-        return self.paint(coral, palette)
+            eaten, coral = cells[0]
+            cells = self.inflow(cells) + kept * cells + (1 - eaten) * coral * coral
+        self.cells.copy_(cells)
+        return self.paint(cells[:, 1:], palette)
+
+    def inflow(self, cells: torch.Tensor) -> torch.Tensor:
+        return F.conv2d(cells, self.spread, padding=1, groups=2)
 
     def paint(self, coral: torch.Tensor, palette: torch.Tensor) -> torch.Tensor:
-        relief = torch.cat([coral, stencil(coral, self.slope)], 1)
+        relief = F.conv2d(coral, self.relief, padding=1)
         height, dx, dy = F.interpolate(relief, scale_factor=3, mode="bilinear")[0, ..., None]
         light = (0.9 * dx + 1.1 * dy + 0.75) * torch.rsqrt(1 + 4 * (dx * dx + dy * dy))
         water, left, right = palette

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from webpte.demo.assets import ASSETS
 from webpte.demo.checks import Check
 from webpte.demo.jobs import Job
-from webpte.pyodide import build_wheel
+from webpte.pyodide import build_wheel, runtime_version
 from webpte.server import Server
 
 T = TypeVar("T")
@@ -22,7 +21,7 @@ T = TypeVar("T")
 
 def asset_folder(cache: Path, name: str) -> Path:
     """Each release exports its own."""
-    return cache / f"demo-{version('webpte')}" / name
+    return cache / f"demo-{runtime_version()}" / name
 
 
 def _find(table: dict[str, T], key: str) -> T:

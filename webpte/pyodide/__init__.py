@@ -4,7 +4,6 @@ import base64
 import hashlib
 import io
 import zipfile
-from importlib.metadata import version
 from pathlib import Path
 
 from webpte.server import STATIC
@@ -13,12 +12,16 @@ _HERE = Path(__file__).parent
 _SHARED = ["errors.py", "model.py", "tensors.py", "wire.py", "py.typed"]
 
 
+def runtime_version() -> str:
+    return (STATIC / "version.txt").read_text()
+
+
 def build_wheel() -> tuple[str, bytes]:
     """Its file name and bytes. It holds the runtime, and the very modules that `Browser` passes tensors through."""
     sources = {"__init__.py": _HERE / "page.py"} | {name: _HERE.parent / name for name in _SHARED}
     sources |= {name: STATIC / name for name in ("webpte.js", "calls.js")}
     files = {f"webpte/{name}": path.read_bytes() for name, path in sources.items()}
-    release = version("webpte")
+    release = runtime_version()
     info = f"webpte-{release}.dist-info"
     files[f"{info}/METADATA"] = (
         f"Metadata-Version: 2.1\nName: webpte\nVersion: {release}\nRequires-Dist: numpy\n".encode()

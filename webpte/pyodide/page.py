@@ -22,7 +22,7 @@ from webpte.model import Methods
 
 __all__ = ["Error", "Model", "load"]
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+Source = str | list[str] | os.PathLike[str] | bytes | bytearray | memoryview
 
 _CONNECT = """(...sources) => {
   const urls = sources.map((text) => URL.createObjectURL(new Blob([text], { type: "text/javascript" })));
@@ -86,11 +86,14 @@ class Model(Methods):
 
 
 async def load(source: Source, *, data: Iterable[Source] = (), cache: bool = False) -> Model:
-    """Load a .pte, with the .ptd files in `data`. A string is a URL, and a Path is a file in Pyodide's file system."""
+    """Load a .pte, with the .ptd files in `data`.
+
+    A string is a URL, a list holds the URLs of a file's parts, and a Path is a file in Pyodide's file system.
+    """
     contents: list[Any] = []
 
-    def refer(file: Source) -> str | int:
-        if isinstance(file, str):
+    def refer(file: Source) -> str | list[str] | int:
+        if isinstance(file, str | list):
             return file
         if isinstance(file, os.PathLike):
             try:

@@ -21,9 +21,13 @@ export async function chat(status: Status): Promise<void> {
     log.append(create("p", { className: "user" }, content), reply);
     const question = [...conversation, { role: "user", content }];
     status.say();
-    for await (const { text } of generator.generate(question, { ...SAMPLING, signal })) {
-      reply.append(text);
-      log.scrollTop = log.scrollHeight;
+    try {
+      for await (const { text } of generator.generate(question, { ...SAMPLING, signal })) {
+        reply.append(text);
+        log.scrollTop = log.scrollHeight;
+      }
+    } catch (error) {
+      if (!signal.aborted) throw error;
     }
     conversation = [...question, { role: "assistant", content: reply.textContent }];
     const { tokens = 0, prefillMs = 0, decodeMs = 0 } = generator.stats ?? {};

@@ -32,6 +32,16 @@ function perChannel(name: string, given: number | readonly number[], channels: n
   throw new Mismatch(`its ${name} is not one number, or ${channels}`);
 }
 
+let videoCanvas: OffscreenCanvas | undefined;
+
+/** Not every browser and adapter copies video to a texture, but all draw it on a canvas, which also stays on the GPU. */
+function still(image: ImageSource, [width, height]: [number, number]): ImageSource {
+  if (!("videoWidth" in image || "displayWidth" in image)) return image;
+  videoCanvas = Object.assign(videoCanvas ?? new OffscreenCanvas(1, 1), { width, height });
+  videoCanvas.getContext("2d")?.drawImage(image, 0, 0);
+  return videoCanvas;
+}
+
 function upload(image: ImageSource, size: [number, number], scratch: Scratch): GPUTexture {
   const { device } = scratch;
   const limit = device.limits.maxTextureDimension2D;
@@ -40,7 +50,7 @@ function upload(image: ImageSource, size: [number, number], scratch: Scratch): G
   const usage = GPUTextureUsage.TEXTURE_BINDING | GPUTextureUsage.COPY_DST | GPUTextureUsage.RENDER_ATTACHMENT;
   const texture = scratch.own(() => device.createTexture({ size, format: "rgba8unorm", usage }));
   try {
-    scratch.watched(() => device.queue.copyExternalImageToTexture({ source: image }, { texture }, size));
+    scratch.watched(() => device.queue.copyExternalImageToTexture({ source: still(image, size) }, { texture }, size));
   } catch (cause) {
     throw new Mismatch(`the image can't be read (${(cause as Error).message})`, { cause });
   }

@@ -33,7 +33,9 @@ function isByName({ inputs: specs }: Signature, inputs: Inputs): inputs is [Reco
   if (inputs.length !== 1 || !first || Object.getPrototypeOf(first) !== Object.prototype) return false;
   // An input may itself be called "data", "buffer" or "image".
   if (Object.keys(first).every((key) => specs.some((spec) => spec.name === key))) return true;
-  return !("data" in Object(first) || isGpuTensor(first) || isImage(first));
+  return (
+    !(specs.length === 1 ? "data" in Object(first) : isHostTensor(first)) && !isGpuTensor(first) && !isImage(first)
+  );
 }
 
 function byPosition(signature: Signature, inputs: Inputs): unknown[] {

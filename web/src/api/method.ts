@@ -38,6 +38,7 @@ export class ModelMethod {
       return mapTensors(outputs, (tensor) => gpuTensor(tensor, results));
     } catch (error) {
       results.destroy();
+      await results.check(); // a buffer that couldn't be made is the first cause
       throw error;
     }
   }

@@ -73,6 +73,8 @@ export class Scratch {
 
   async check(): Promise<void> {
     const error = (await Promise.all(this.errors)).find(Boolean);
+    if (error instanceof GPUOutOfMemoryError)
+      throw new WebPteError("gpu", `The GPU is out of memory. ${error.message}`);
     if (error) throw new WebPteError("gpu", `The GPU refused an input or an output: ${error.message}`);
   }
 

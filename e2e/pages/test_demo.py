@@ -1,0 +1,197 @@
+"""The demo, clicked through as a visitor would. The slow tests download and export the real models."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+from urllib.request import urlopen
+
+import numpy as np
+import pytest
+from examples import ROOT
+from playwright.sync_api import expect
+from small_models import stored_model
+
+from webpte.demo.site import serve_demo
+from webpte.server import STATIC
+
+VIEWS = ["play", "inspect", "classify", "search", "chat", "speech", "python", "check"]
+LONG = 1_200_000  # milliseconds, for a download and an export, or for a real model on a software adapter
+
+
+def status(page):
+    return page.locator("section:visible .status")
+
+
+def open_view(page, demo, view):
+    """Agrees to any download, and waits for the view's controls."""
+    page.set_default_timeout(LONG)
+    page.goto(f"{demo}#/{view}")
+    offer, outcome = page.get_by_role("button", name="Get it ready"), page.locator(".ready:visible, .status.failed")
+    offer.or_(outcome).first.wait_for()
+    if offer.is_visible():
+        offer.click()
+    settled(page, ".ready")
+
+
+def settled(page, selector):
+    page.locator(f"{selector}, .status.failed").filter(visible=True).first.wait_for()
+    assert not page.locator(".status.failed").count(), status(page).inner_text()
+
+
+def frames_later(page, count):
+    target = page.evaluate("Number(reef.dataset.frames ?? 0)") + count
+    page.wait_for_function(f"reef.dataset.frames >= {target}")
+
+
+def red_at(page, x, y):
+    return page.evaluate(f"reef.getContext('2d').getImageData({x} * reef.width, {y} * reef.height, 1, 1).data[0]")
+
+
+def test_the_built_in_model_follows_the_pointer_and_the_keyboard(page, demo, browser):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(demo)
+    page.get_by_label("Grow from a word").fill("")
+    frames_later(page, 1)
+    page.get_by_role("button", name="Regrow").click()
+    frames_later(page, 2)
+    assert max(red_at(page, 0.25, 0.25), red_at(page, 0.5, 0.5)) < 30
+    box = page.locator("#reef").bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 4, box["y"] + box["height"] / 4)
+    page.keyboard.press("ArrowRight")
+    frames_later(page, 2)
+    assert min(red_at(page, 0.25, 0.25), red_at(page, 0.25 + 6 / 256, 0.25)) > 100
+    assert (browser.adapter.description or browser.adapter.vendor) in page.inner_text("#adapter")
+    assert page.is_visible("#software") == browser.adapter.software
+    assert "token" not in page.url
+    assert all(url.startswith(demo.partition("/demo.html")[0]) for url in requests)
+
+
+@pytest.mark.exports
+def test_the_built_in_file_is_the_module_in_the_source(browser):
+    import torch
+
+    from webpte.demo.coral import HEIGHT, WIDTH, Coral
+
+    generator = torch.Generator().manual_seed(0)
+    brush, palette = torch.randn(HEIGHT, WIDTH, generator=generator), torch.rand(3, 4, generator=generator)
+    module, rates = Coral(), torch.tensor([0.05, 0.06])
+    with browser.load(STATIC / "coral.pte") as model:
+        for strokes in (brush.clamp(-1, 1), brush * 0):
+            [pixels] = model.run(strokes, rates, palette)
+            np.testing.assert_allclose(pixels.astype(int), module(strokes, rates, palette), atol=1)
+
+
+def test_inspecting_a_file(page, demo, store):
+    page.goto(f"{demo}#/inspect")
+    name = "<b>rows.pte"
+    page.set_input_files("#model-files", {"name": name, "mimeType": "", "buffer": b"<html>"})
+    expect(status(page)).to_contain_text("it is an HTML or XML page", timeout=LONG)
+    content = stored_model(store, "rows").pte.read_bytes()
+    page.set_input_files("#model-files", {"name": name, "mimeType": "", "buffer": content})
+    page.get_by_label("float32[≤256, ≤8]").fill("3, 8")
+    page.keyboard.press("Enter")
+    settled(page, "summary:has-text(' ms')")
+    assert page.inner_text("#model-name") == name
+    assert page.inner_text("#outputs").startswith("float32[3]: ")
+    assert "Median run" in page.inner_text("#inspect-figures") and "mm" in page.inner_text("#ops")
+    page.locator("summary").first.press("Enter")
+    expect(page.locator("details pre")).to_contain_text("@compute")
+
+
+def test_every_view_fits_a_phone_and_has_labelled_controls(page, tmp_path):
+    page.set_viewport_size({"width": 360, "height": 700})
+    with serve_demo(tmp_path) as demo:
+        page.goto(f"{demo}#/inspect")
+        page.evaluate("document.querySelectorAll('.ready').forEach((each) => (each.hidden = false))")
+        for view in reversed(VIEWS):
+            page.locator(f"nav a[href='#/{view}']").press("Enter")
+            page.wait_for_selector(f"section#{view}")
+            assert page.evaluate("document.documentElement.scrollWidth") == 360, view
+        assert page.eval_on_selector_all(
+            "input, textarea, select", "all => all.every((e) => e.labels[0] || e.ariaLabel)"
+        )
+    assert not any(tmp_path.iterdir()), "something was fetched unasked"
+
+
+@pytest.mark.exports
+def test_a_failed_download_says_what_to_do_and_leaves_nothing(page, tmp_path, host, monkeypatch):
+    monkeypatch.setenv("npm_config_registry", host.url)  # which has no packages
+    monkeypatch.setenv("npm_config_cache", str(tmp_path / "npm"))
+    with serve_demo(tmp_path / "cache") as demo:
+        page.goto(f"{demo.partition('?')[0]}#/python")
+        page.get_by_role("button", name="Get it ready").click()
+        expect(status(page)).to_contain_text("with its token")
+        page.goto(f"{demo}#/python")
+        page.get_by_role("button", name="Get it ready").click()
+        expect(status(page)).to_contain_text(re.compile("from npm failed: .*404.*Check that `npm`", re.S), timeout=LONG)
+        expect(page.get_by_role("button", name="Try again")).to_be_visible()
+    assert not list((tmp_path / "cache").glob("*/*"))
+
+
+def test_the_command_serves_until_ctrl_c(tmp_path):
+    command = [sys.executable, "-m", "webpte", "demo", "--no-open", "--cache", tmp_path]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            with urlopen(process.stdout.readline().split()[-1]) as response:
+                assert b"PyTorch in the browser" in response.read()
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
+
+
+@pytest.mark.slow
+def test_the_python_console(page, demo):
+    open_view(page, demo, "python")
+    page.press("#code", "Control+Enter")
+    settled(page, "#console pre")
+    assert page.inner_text("#console").strip() == "((480, 768, 4), dtype('uint8'))"
+    assert page.is_visible("#console canvas")
+
+
+@pytest.mark.slow
+def test_the_op_cases_in_the_visitors_browser(page, demo):
+    open_view(page, demo, "check")
+    page.get_by_role("button", name="Run the cases").click()
+    settled(page, "#reports a")
+    with page.expect_download() as download:
+        page.get_by_text("Download numerics.json").click()
+    report = json.loads(download.value.path().read_text())
+    assert report["passed"] and len(report["cases"]) == page.locator("#cases .passed").count() > 50
+
+
+@pytest.mark.slow
+def test_search(page, demo):
+    open_view(page, demo, "search")
+    page.fill("#query", "how do I bake bread")
+    expect(page.locator("#matches li").first).to_contain_text("dough", timeout=LONG)
+
+
+@pytest.mark.slow
+def test_classifying_a_file(page, demo):
+    open_view(page, demo, "classify")
+    page.set_input_files("#image-file", ROOT / "docs" / "demo.png")
+    settled(page, "#labels li")
+    assert "web site" in page.inner_text("#labels")
+
+
+@pytest.mark.slow
+def test_chat(page, demo):
+    open_view(page, demo, "chat")
+    page.fill("#message", "What is the capital of France?")
+    page.keyboard.press("Enter")
+    expect(page.locator(".assistant")).to_contain_text("Paris", timeout=LONG)
+    page.get_by_role("button", name="New chat").click()
+    expect(page.locator("#messages")).to_be_empty(timeout=LONG)
+    settled(page, "#send")
+
+
+@pytest.mark.slow
+def test_speech(page, demo, tmp_path):
+    subprocess.run(["espeak-ng", "-s", "130", "-w", tmp_path / "said.wav", "Good morning, how are you?"], check=True)
+    open_view(page, demo, "speech")
+    page.set_input_files("#audio-file", tmp_path / "said.wav")
+    settled(page, ".status:has-text('of audio took')")
+    assert "good morning" in page.inner_text("#transcript").lower()
