@@ -1,15 +1,21 @@
 // Takes the sample files through the stages of the runtime that need no GPU.
+import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { PROFILES } from "../src/codegen/profiles.js";
 import { byteSource } from "../src/format/source.js";
-import { fuse } from "../src/fuse/fuse.js";
 import type { Method, Program } from "../src/graph/graph.js";
 import { readProgram } from "../src/graph/read.js";
 import { hint } from "../src/lower/int.js";
 import { Tensor } from "../src/lower/tensor.js";
-import { trace } from "../src/lower/trace.js";
+import { compile as compilePlan, type Plan, type Target } from "../src/plan/plan.js";
 
 const FOLDER = "web/test/files";
-const LIMITS = { reads: 7, largestBinding: 2 ** 27 };
+const TARGET: Target = {
+  profile: PROFILES.baseline,
+  limits: { reads: 6, largestBinding: 2 ** 27 },
+  fusion: true,
+  nameOf: (text) => createHash("sha1").update(text).digest("hex"),
+};
 
 export const SAMPLES = readdirSync(FOLDER).flatMap((file) => file.match(/.*(?=\.pte$)/) ?? []);
 
@@ -26,13 +32,12 @@ export const read = ([pte, ...data]: Uint8Array[]): Promise<Program> =>
 export const opsOf = ({ instructions }: Method): string[] =>
   instructions.flatMap((each) => ("op" in each ? each.op : []));
 
-/** Lowers and fuses a method, by default for its largest inputs. Every value that the host asks for is 1. */
-export function compile(method: Method, shapes?: number[][]) {
+/** Compiles a method down to its shaders, by default for its largest inputs. Each value that the host reads is 1. */
+export function compile(method: Method, shapes?: number[][]): Plan & { shapes: number[][] } {
   const ones = new Proxy([], { get: (_, key) => (key === "length" ? Infinity : 1) });
   const inputs = method.inputs
     .map((ref) => method.values[ref])
     .map((value, i) => ({ shape: shapes?.[i] ?? (value.kind === "tensor" ? value.shape : []), data: ones }));
-  const { outputs, updates } = trace(method, { inputs, readBack: ones, seed: 0 }, LIMITS);
-  const tensors = outputs.filter((output) => output instanceof Tensor);
-  return { shapes: tensors.map(({ shape }) => shape.map(hint)), schedule: fuse(tensors, updates, LIMITS) };
+  const plan = compilePlan(method, { inputs, readBack: ones, seed: 0 }, TARGET);
+  return { ...plan, shapes: plan.results.filter((x) => x instanceof Tensor).map(({ shape }) => shape.map(hint)) };
 }

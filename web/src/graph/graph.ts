@@ -44,7 +44,7 @@ export interface ScalarValue {
   kind: "scalar";
   type: "int" | "float" | "bool";
   initial: number;
-  /** Set on an input that was None or a string at export. It is fixed at that, and nothing reads it. */
+  /** Set on an input that was None or a string at export, which nothing reads. Most files give null for both. */
   fixed?: string | null;
 }
 
