@@ -33,6 +33,13 @@ export function arithmetic(name: "add" | "sub" | "mul", a: Expr, b: Expr, dtype:
   return dtype === "int64" && result !== a ? result.check(a.test(`${name}_fits`, b), OVERFLOW) : result;
 }
 
+/** An int64 sum or product, rejecting the run where the same in floats shows that it has wrapped. */
+export function checkAgainst(result: Expr, estimate: Expr): Expr {
+  const gap = estimate.sub(result.to("f32")).call("abs");
+  // A product that passes infinity on its way to zero is NaN in floats.
+  return result.check(gap.lt(2e9).or(gap.test("is_nan")), OVERFLOW);
+}
+
 /** The type in which values of all these types are compared or combined. */
 export const widest = (types: readonly Type[]): Type =>
   types.includes("f32") ? "f32" : types.includes("i32") ? "i32" : "bool";

@@ -1,6 +1,6 @@
 // Running totals along a dimension, and the searches in them that place elements of a varying number.
 import type { DType } from "../graph/graph.js";
-import { OVERFLOW, wrap } from "./dtypes.js";
+import { checkAgainst } from "./dtypes.js";
 import { constant, type Expr, fold, identity, int } from "./expr.js";
 import { isEqual } from "./guards.js";
 import type { Int } from "./int.js";
@@ -45,16 +45,12 @@ export function scan(combiner: Combiner, x: Tensor, dim: number): Tensor {
   });
 }
 
-/** Sums or products in `dtype`. The same in floats shows where an int64 has wrapped, which rejects the run. */
+/** Sums or products in `dtype`. An int64 that the GPU can't hold rejects the run. */
 export function accumulated(x: Tensor, dtype: DType, accumulate: (terms: Tensor) => Tensor): Tensor {
   const result = accumulate(convert(x, dtype));
   if (dtype !== "int64" || x.dtype === "bool") return result;
   const estimate = accumulate(floats([convert(x, dtype)], (value) => value));
-  return compute(result.shape, dtype, (index) => {
-    const gap = estimate.at(index).sub(result.at(index).to("f32")).call("abs");
-    // A product that passes infinity on its way to zero is NaN in floats.
-    return wrap(result.at(index), dtype).check(gap.lt(2e9).or(gap.test("is_nan")), OVERFLOW);
-  });
+  return compute(result.shape, dtype, (index) => checkAgainst(result.at(index), estimate.at(index)));
 }
 
 /** By bisection, how many of the first `length` positions pass a test that fails from some position on. */
