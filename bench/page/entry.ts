@@ -11,7 +11,7 @@ export interface Entry {
   /** The part of that time which went into starting the peer's WebAssembly. */
   startupMs?: number;
   /** The distance from the golden. */
-  error: number;
+  error?: number;
 }
 
 export async function timed<T>(action: () => Promise<T>): Promise<{ ms: number; result: T }> {
@@ -27,6 +27,13 @@ export async function fetchBytes(url: string): Promise<Uint8Array<ArrayBuffer>> 
 }
 
 export const product = (shape: readonly number[]) => shape.reduce((a, b) => a * b, 1);
+
+/** Fills `target` with copies of `block`. */
+export function repeat<T extends Float32Array | Int32Array>(block: number[], target: T): T {
+  target.set(block.slice(0, target.length));
+  for (let filled = block.length; filled < target.length; filled *= 2) target.copyWithin(filled, 0, filled);
+  return target;
+}
 
 export function mapValues<T, U>(record: Record<string, T>, change: (value: T) => U): Record<string, U> {
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value)]));

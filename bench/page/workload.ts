@@ -1,5 +1,5 @@
 // A workload of tensors in and one tensor out: its inputs, its goldens, and how a runtime is held to them.
-import { type Column, type Entry, mapValues, product, timed } from "./entry.js";
+import { type Column, type Entry, mapValues, product, repeat, timed } from "./entry.js";
 
 export interface Tensor {
   data: Float32Array<ArrayBuffer> | Int32Array<ArrayBuffer>;
@@ -29,12 +29,10 @@ export async function fetchWorkload(url: string): Promise<Workload> {
   const manifest: Manifest = await (await fetch(url)).json();
   const cases = manifest.cases.map(({ inputs, golden }) => ({
     golden,
-    inputs: inputs.map(({ shape, integer, block }) => {
-      const data = new (integer ? Int32Array : Float32Array)(product(shape));
-      data.set(block.slice(0, data.length));
-      for (let filled = block.length; filled < data.length; filled *= 2) data.copyWithin(filled, 0, filled);
-      return { data, shape };
-    }),
+    inputs: inputs.map(({ shape, integer, block }) => ({
+      data: repeat(block, new (integer ? Int32Array : Float32Array)(product(shape))),
+      shape,
+    })),
   }));
   return { tolerance: manifest.tolerance, cases };
 }

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import onnx
@@ -48,13 +49,8 @@ def _drop_empty_masks(model: ir.Model) -> None:
                 node.outputs[0].replace_all_uses_with(scores)
 
 
-def _export_plain(workload: Workload, model: nn.Module, inputs: list[Tensor]) -> ir.Model:
-    model = copy.deepcopy(model)
-    if isinstance(model, Hosted):
-        # The default, scaled_dot_product_attention, exports an IsNaN that the peer runs on the CPU.
-        model.model.set_attn_implementation("eager")
-    narrow = tuple(tensor if tensor.is_floating_point() else tensor.int() for tensor in inputs)
-    program = torch.onnx.export(AdditiveMasks(model, workload).eval(), narrow, opset_version=21, verbose=False)
+def export_graph(model: nn.Module, inputs: tuple[Any, ...], **names: Any) -> ir.Model:
+    program = torch.onnx.export(model.eval(), inputs, opset_version=21, verbose=False, **names)
     assert program
     _fold(program.model)
     _drop_empty_masks(program.model)
@@ -91,13 +87,13 @@ def _absorb_biases(model: ir.Model, node: ir.Node) -> None:
         node.replace_input_with(position, value)
 
 
-def _fuse(model: ir.Model) -> int:
+def fuse(model: ir.Model) -> int:
     """Brings in MultiHeadAttention, SkipLayerNormalization and BiasGelu. Returns how many."""
     shape_optimization.rules.apply_to_model(model)
     _fold(model)
     count: int = fuse_skip_layer_normalization(model) + sdpa.fuse_sdpa(model, apply_shape_inference=True)
-    for fuse in (mha.fuse_mha1, mha.fuse_mha2, mha_scale.fuse_mha_scale):
-        fuse(model)
+    for rewrite in (mha.fuse_mha1, mha.fuse_mha2, mha_scale.fuse_mha_scale):
+        rewrite(model)
     for node in _attentions(model):
         _absorb_biases(model, node)
     count += bias_gelu.fuse_bias_gelu(model)
@@ -123,16 +119,23 @@ def _pack_projections(model: ir.Model) -> int:
     return count
 
 
+def graph_forms(graph: ir.Model) -> Iterator[tuple[str, ir.Model]]:
+    """Changes the graph from one form to the next."""
+    yield "plain", graph
+    if fuse(graph):
+        yield "fused", graph
+    if _pack_projections(graph):
+        yield "packed", graph
+
+
 def export_forms(workload: Workload, model: nn.Module, inputs: list[Tensor]) -> Iterator[tuple[str, bytes]]:
-    def serialize(graph: ir.Model) -> bytes:
+    model = copy.deepcopy(model)
+    if isinstance(model, Hosted):
+        # The default, scaled_dot_product_attention, exports an IsNaN that the peer runs on the CPU.
+        model.model.set_attn_implementation("eager")
+    narrow = tuple(tensor if tensor.is_floating_point() else tensor.int() for tensor in inputs)
+    for form, graph in graph_forms(export_graph(AdditiveMasks(model, workload), narrow)):
         proto: onnx.ModelProto = ir.to_proto(graph)
         if workload.precision == "f16":
             proto = convert_float_to_float16(proto, keep_io_types=True, max_finite_val=65504.0)
-        return bytes(proto.SerializeToString())
-
-    graph = _export_plain(workload, model, inputs)
-    yield "plain", serialize(graph)
-    if _fuse(graph):
-        yield "fused", serialize(graph)
-    if _pack_projections(graph):
-        yield "packed", serialize(graph)
+        yield form, proto.SerializeToString()

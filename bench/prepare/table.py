@@ -1,11 +1,13 @@
 """The table of workloads. A new model is one line here."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import nn
 
+from bench.prepare.generation import Language, Speech
 from bench.prepare.modules import Encoder, Function, UNet
 from bench.prepare.unseen import UNSEEN
 from bench.prepare.workload import Workload, bert, classifier, floats, streaming, text
@@ -15,6 +17,23 @@ def gemm_chain() -> nn.Module:
     return nn.Sequential(*(nn.Linear(2048, 2048, bias=False) for _ in range(8)))
 
 
+def llama(layers: int, width: int, inner: int, heads: tuple[int, int], vocabulary: int) -> dict[str, int]:
+    sizes = {"num_hidden_layers": layers, "hidden_size": width, "intermediate_size": inner, "vocab_size": vocabulary}
+    return sizes | {"num_attention_heads": heads[0], "num_key_value_heads": heads[1]}
+
+
+TINY_WHISPER = {
+    "d_model": 64,
+    "vocab_size": 4200,
+    "decoder_start_token_id": 1,
+    "pad_token_id": 0,
+    "bos_token_id": 0,
+    "eos_token_id": 0,
+} | {
+    f"{half}_{size}": value
+    for half in ("encoder", "decoder")
+    for size, value in {"layers": 1, "attention_heads": 2, "ffn_dim": 64}.items()
+}
 IMAGE = floats(1, 3, 224, 224)
 MATRIX = floats(16384, 4096)  # 256 MiB
 
@@ -26,7 +45,7 @@ MODELS = {
     "whisper": Workload(partial(Encoder, "WhisperModel"), floats(1, 80, 3000)),
 }
 
-GROUPS: dict[str, dict[str, Workload]] = {
+GROUPS: dict[str, Mapping[str, Workload | Language | Speech]] = {
     "models": MODELS,
     "large": {
         "resnet50-b32": Workload(classifier("ResNet"), floats(32, 3, 224, 224)),
@@ -47,10 +66,19 @@ GROUPS: dict[str, dict[str, Workload]] = {
         "transpose": streaming(partial(Function, lambda x: x.t().contiguous()), MATRIX, batched=False),
         "cat": streaming(partial(Function, lambda a, b: torch.cat([a, b], dim=1)), 2 * floats(16384, 2048)),
     },
+    "generation": {
+        "smollm2": Language(llama(30, 576, 1536, (9, 3), 49152), context=4352, prefill=128, lengths=(128, 4096)),
+        "llama-1b": Language(llama(16, 2048, 8192, (32, 8), 128256), context=1024, prefill=512, lengths=(512,)),
+        "transcribe": Speech({}, tokens=64),
+    },
     "python": {
         "python-small": Workload(nn.ReLU, floats(1, 1024), measure="python"),
         "python-large": Workload(nn.ReLU, floats(2048, 4096), measure="python"),
     },
     # Small enough for a software adapter: it checks the benchmark itself.
-    "smoke": {"tiny": Workload(bert(1, 32, heads=2, vocab_size=1000), text(1, 16), bounds=(2, 32))},
+    "smoke": {
+        "tiny": Workload(bert(1, 32, heads=2, vocab_size=1000), text(1, 16), bounds=(2, 32)),
+        "tiny-language": Language(llama(2, 128, 256, (2, 1), 512), context=128, prefill=16, lengths=(16, 48)),
+        "tiny-speech": Speech(TINY_WHISPER, tokens=8),
+    },
 }

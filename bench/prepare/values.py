@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 PERIOD = 4099  # A prime, so that no row or channel of a tensor repeats its neighbour.
+GROUP, GROUPS_PERIOD = 32, 131  # For 4-bit weights, the block is a prime number of whole groups.
 
 
 def _generator(seed: int) -> torch.Generator:
@@ -63,6 +64,19 @@ def fill(model: nn.Module) -> None:
         elif isinstance(module, Conv1D):  # a linear layer whose weight is transposed
             values = values / math.sqrt(len(tensor))
         tensor.copy_(tile(values.half().float(), tensor.shape))
+
+
+@torch.no_grad()
+def fill_4bit(model: nn.Module) -> None:
+    """Matrices that both sides' quantizers keep exactly: each group is a power of two times levels that include -8."""
+    for index, tensor in enumerate(model.parameters()):
+        generator = _generator(index)
+        levels = torch.randint(-7, 8, (GROUPS_PERIOD, GROUP), generator=generator)
+        levels.scatter_(1, torch.randint(GROUP, (GROUPS_PERIOD, 1), generator=generator), -8)
+        levels[::2] *= -1  # a scale may be negative, which keeps the mean at zero
+        scale = 2.0 ** -round(math.log2(levels.float().std().item() * math.sqrt(tensor.shape[-1])))
+        block = levels * scale if tensor.ndim > 1 else 1 + levels.sign() / 4
+        tensor.copy_(tile(block.flatten().to(tensor.dtype), tensor.shape))
 
 
 @torch.no_grad()

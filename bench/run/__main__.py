@@ -11,7 +11,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from bench import store
-from bench.results import format_report
+from bench.results import fastest, format_report
 from bench.run import measure
 from bench.run.trial import Settings, Trial
 from bench.store import Json
@@ -79,7 +79,7 @@ def run_batch(trials: list[Trial], cold: bool) -> Iterator[str]:
         yield "compared repeats"
     for column in ("webpte", "ort") if cold else ():
         together(Trial.close, trials)
-        restarted = [trial for trial in trials if trial.manifest["group"] in COLD_GROUPS]
+        restarted = [t for t in trials if t.result["group"] in COLD_GROUPS and fastest(t.result, "run", column)]
         together(Trial.start, restarted)
         for trial in restarted:
             measure.cold_start(trial, column)

@@ -1,6 +1,7 @@
 """One workload in one browser: its entries are opened, and then timed in turns."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from bench.store import Json
 from webpte.timing import summarize
 
 BURST = 5
+FEWEST_RUNS = 3
 # Chrome withholds shader-f16 on NVIDIA under Vulkan unless it is asked for.
 F16_FLAGS = ["--enable-dawn-features=vulkan_enable_f16_on_nvidia"]
 
@@ -52,21 +54,27 @@ class Side:
 class Entry:
     """A side that has loaded the workload and passed its check. `facts` goes into the JSON."""
 
-    def __init__(self, stage: Stage, name: str, side: Side) -> None:
+    def __init__(self, stage: Stage, manifest: Json, side: Side) -> None:
         self.side = side
         self.frame = Frame(stage)
-        opened = self.frame.call("open", folder=f"/workloads/{name}", **vars(side))
+        folder, generates = f"/workloads/{manifest['name']}", manifest["measure"] == "generation"
+        opened = self.frame.call("open", folder=folder, generates=generates, **vars(side))
         columns = opened.pop("columns")
         self.times: dict[tuple[str, str], list[float]] = {(task, c): [] for task in columns for c in columns[task]}
+        self.seconds = dict.fromkeys(self.times, 0.0)
         self.facts: Json = {"label": str(side), **vars(side), **opened, "ms": {}}
 
     def burst(self, repeats: int, seconds: float) -> bool:
         """Times a few runs of each column that has neither enough runs nor spent its time. Says if there was one."""
-        due = {key: times for key, times in self.times.items() if len(times) < repeats and sum(times) < 1000 * seconds}
-        for (task, column), times in due.items():
-            # The first run pays for the change of device, and isn't counted.
-            count = 1 + min(BURST, repeats - len(times))
-            times += self.frame.call("time", task=task, column=column, count=count)[1:]
+        due = [
+            (task, column, times)
+            for (task, column), times in self.times.items()
+            if len(times) < repeats and (self.seconds[task, column] < seconds or len(times) < FEWEST_RUNS)
+        ]
+        for task, column, times in due:
+            started, count = time.monotonic(), min(BURST, repeats - len(times))
+            times += self.frame.call("time", task=task, column=column, count=count, ms=1000 * seconds / 2)
+            self.seconds[task, column] += time.monotonic() - started
             self.facts["ms"].setdefault(task, {})[column] = summarize(times)
         return bool(due)
 
@@ -111,7 +119,7 @@ class Trial:
 
     def enter(self, side: Side) -> Entry:
         assert self.stage
-        return Entry(self.stage, self.manifest["name"], side)
+        return Entry(self.stage, self.manifest, side)
 
     def interleave(self) -> None:
         """An entry that gives one wrong result loses all its times."""

@@ -25,7 +25,7 @@ const GEMM = {
   parts: [1, 2, 3, 4, 6, 8, 12, 16],
 };
 const ATTENTION = {
-  rows: [1, 2, 4],
+  rows: [1, 2, 4, 8],
   tx: [4, 8, 16, 32, 64, 128, 256],
   ty: [1, 2, 4, 8, 16, 32],
   parts: [1, 2, 3, 4, 8, 16, 32],
@@ -51,10 +51,10 @@ function isSensibleAttention({ rows, tx, ty, parts }: AttentionTiling, [, querie
     rows * ty >= 4 &&
     tx <= 32 &&
     tx * ty >= 32 &&
-    tx * ty * (rows + 1) <= SHARED_VECTORS &&
+    tx * ty * (rows + Math.ceil(rows / 4)) <= SHARED_VECTORS &&
     tx * ty <= 256 &&
     4 * tx * parts < keys + 64 &&
-    parts <= 4
+    parts <= 8
   );
 }
 

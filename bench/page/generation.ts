@@ -1,0 +1,83 @@
+// A workload that generates tokens: its tasks, how a runtime is timed and checked on them, and webpte's side.
+import type * as Generation from "../../web/src/generate/index.js";
+import { type Column, type Entry, mapValues, repeat, timed } from "./entry.js";
+import type { LoadOptions } from "./ours.js";
+
+export interface Case {
+  prompt: number[];
+  audio?: { block: number[]; length: number; features: string };
+  /** The first greedy tokens. */
+  golden: number[];
+}
+
+interface Task {
+  /** The time to the first token, the mean time of each later one, or the time to the last. */
+  timed: "first" | "each" | "all";
+  tokens: number;
+  cases: Case[];
+}
+
+export interface Manifest {
+  tasks: Record<string, Task>;
+  /** Tokens that lie this far apart have the same weights, so either is right. */
+  period: number;
+  context: number;
+  /** Every prompt's length is a multiple of this. */
+  chunk: number;
+  headSize?: number;
+}
+
+/** Greedy tokens. Unless `fresh`, the cache of the last call may be reused. */
+export type Generate = (given: Case, count: number, fresh: boolean) => AsyncIterable<{ token: number }>;
+
+export const fetchManifest = async (folder: string): Promise<Manifest> =>
+  (await fetch(`${folder}/workload.json`)).json();
+
+export const allCases = ({ tasks }: Manifest) => Object.values(tasks).flatMap(({ cases }) => cases);
+
+/** Loads a runtime, and checks it on each task. */
+export async function enterGenerator(
+  { tasks, period }: Manifest,
+  load: () => Promise<Partial<Record<Column, Generate>>>,
+): Promise<Entry> {
+  const timer = (task: Task) => (generate: Generate) => async (round: number) => {
+    const given = task.cases[round % task.cases.length];
+    const tokens: number[] = [];
+    const moments: number[] = [];
+    const start = performance.now();
+    for await (const { token } of generate(given, task.tokens, task.timed !== "each")) {
+      moments.push(performance.now());
+      tokens.push(token % period);
+    }
+    if (tokens.length !== task.tokens || given.golden.slice(0, task.tokens).some((token, i) => token !== tokens[i]))
+      throw new Error(`wrong tokens: ${tokens}, not ${task.tokens} that start with ${given.golden}`);
+    const last = moments[moments.length - 1];
+    return task.timed === "each" ? (last - moments[0]) / (task.tokens - 1) : last - start;
+  };
+  const { ms: firstResultMs, result: generators } = await timed(async () => {
+    const generators = await load();
+    await timer(Object.values(tasks)[0])(Object.values(generators)[0])(0);
+    return generators;
+  });
+  for (const task of Object.values(tasks)) await timer(task)(Object.values(generators)[0])(1);
+  return { timers: mapValues(tasks, (task) => mapValues(generators, timer(task))), firstResultMs };
+}
+
+export async function openOurGenerator(folder: string, options: LoadOptions): Promise<Entry> {
+  const { loadGenerator }: typeof Generation = await import(`${location.origin}/generate.js`);
+  const manifest = await fetchManifest(folder);
+  const prompts = new Map(
+    allCases(manifest).map((given) => {
+      const { audio, prompt } = given;
+      return [given, audio ? { audio: repeat(audio.block, new Float32Array(audio.length)) } : prompt];
+    }),
+  );
+  return enterGenerator(manifest, async () => {
+    const generator = await loadGenerator(`${location.origin}${folder}/`, options);
+    const webpte: Generate = (given, maxTokens, fresh) => {
+      if (fresh) generator.reset();
+      return generator.generate(prompts.get(given) ?? [], { maxTokens, stopTokens: [] });
+    };
+    return { webpte };
+  });
+}
