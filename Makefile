@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
-.PHONY: setup build browser demo test test-models test-install test-firefox test-pages bench lint format
+.PHONY: setup build browser demo test test-models test-install test-firefox test-pages conformance fuzz bench lint format
 
 setup: browser
 
@@ -29,9 +29,9 @@ test: setup
 	npm test
 	$(PYTEST)
 
-# Downloads MiniLM and ResNet-50.
+# Downloads pretrained models.
 test-models: setup
-	$(PYTEST) -m slow e2e/test_real_models.py
+	$(PYTEST) -m slow e2e/test_real_models.py e2e/formats/test_real_files.py
 
 # Installs a wheel, and the last commit by its git URL, into new environments.
 test-install: setup
@@ -39,10 +39,17 @@ test-install: setup
 
 test-firefox: setup
 	$(PYTEST) e2e/test_ops.py --browser firefox
-	$(PYTEST) -m slow e2e/test_firefox.py
+	$(PYTEST) -m slow e2e/pages/test_firefox.py
 
+# Downloads and exports the demo's models; needs espeak-ng.
 test-pages: setup
-	$(BIN)/pytest -m slow e2e/test_demo.py e2e/test_endurance.py
+	$(BIN)/pytest -m slow e2e/pages --deselect e2e/pages/test_firefox.py
+
+conformance: setup
+	$(PYTEST) -m slow e2e/conformance e2e/formats --ignore e2e/formats/test_real_files.py
+
+fuzz: build
+	WEBPTE_FUZZ=100000 node web/test/run.mjs web/test/fuzz.test.ts
 
 bench: setup
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 pytest_plugins = ["webpte.plugin"]
+pytest.register_assert_rewrite("table")
 
 ARTIFACTS = Path(os.environ.get("WEBPTE_ARTIFACTS", Path(__file__).parent / "artifacts"))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 from sabotage import Sabotage
+from samples import sample
 
 import webpte
 from webpte.check import check_runs
@@ -15,8 +16,6 @@ from webpte.exporter.cases import CaseStore
 from webpte.report import CaseResult, Environment
 
 ROOT = Path(__file__).resolve().parents[1]
-
-pytest.register_assert_rewrite("table")
 
 
 @pytest.fixture(scope="session")
@@ -72,8 +71,9 @@ def check_case(store, load_options, webpte_record, request):
 
 
 @pytest.fixture
-def sabotage(browser):
+def sabotage(store, request):
     """Plants faults in `browser`. They end with the test, and so does every model that is loaded."""
-    planted = Sabotage(browser)
+    pte = sample(store, "scale").pte
+    planted = Sabotage(request.getfixturevalue("browser"), pte)
     yield planted
     planted.repair()

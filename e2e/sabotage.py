@@ -3,15 +3,15 @@
 import re
 
 _INSTALL = """() => {
-  const devices = [];
+  const devices = new Set();
   const originals = [];
-  const request = GPUAdapter.prototype.requestDevice;
-  GPUAdapter.prototype.requestDevice = async function (...options) {
-    devices.push(await request.apply(this, options));
-    return devices.at(-1);
+  const { createBuffer } = GPUDevice.prototype;
+  GPUDevice.prototype.createBuffer = function (options) {
+    devices.add(this);
+    return createBuffer.call(this, options);
   };
   globalThis.sabotage = {
-    loseDevices: () => Promise.all(devices.splice(0).map((device) => (device.destroy(), device.lost))),
+    loseDevices: () => Promise.all([...devices].map((each) => (devices.delete(each), each.destroy(), each.lost))),
     wrap(owner, name, wrapper) {
       const original = owner[name];
       originals.unshift([owner, name, original]);
@@ -25,9 +25,10 @@ _STORE = r"(fn put_\w+\(at: i32), x: (f32|vec4<f32>)\) \{"
 
 
 class Sabotage:
-    def __init__(self, browser):
+    def __init__(self, browser, pte):
         self.browser = browser
         browser.evaluate(f"() => globalThis.sabotage ? null : ({_INSTALL})()")
+        browser.load(pte).close()  # any model shows which device the runtime has
 
     def wrap(self, owner, name, wrapper, argument=None):
         """Replace a method by the function `wrapper`, which gets the original and then the arguments."""

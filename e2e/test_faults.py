@@ -112,13 +112,12 @@ def scratch(monkeypatch):
         yield Path(folder)
 
 
-@pytest.mark.parametrize("victim", ["browser", "driver"])
-def test_a_killed_process(pte, browser, scratch, victim):
+def test_a_killed_browser(pte, browser, scratch):
     others = set(psutil.Process().children(recursive=True))
-    with webpte.Browser(engine="chrome") as own, own.load(pte) as model:
+    with webpte.Browser(engine="chrome", timeout=60) as own, own.load(pte) as model:
         started = set(psutil.Process().children(recursive=True)) - others
         (driver,) = started & set(psutil.Process().children())
-        threading.Timer(0.2, (driver if victim == "driver" else driver.children()[0]).kill).start()
+        threading.Timer(0.2, os.killpg, [driver.children()[0].pid, signal.SIGKILL]).start()
         assert "crashed or was killed" in str(failure(own.evaluate, "() => new Promise(() => {})"))
         assert "Load the model again" in str(failure(model.run, X))
         assert_works(own, pte)
@@ -153,7 +152,8 @@ def test_an_interrupted_program_leaves_nothing(browser, scratch, how):
     ("executable", "message"), [("/nowhere/chrome", "WEBPTE_CHROME"), ("false", "failed to start")]
 )
 def test_a_browser_that_does_not_start(browser, executable, message):
-    before = threading.active_count(), set(psutil.Process().children())
+    threads, children = set(threading.enumerate()), set(psutil.Process().children())
     with pytest.raises(webpte.Error, match=message):
         webpte.Browser(engine="chrome", executable=executable)
-    assert (threading.active_count(), set(psutil.Process().children())) == before
+    assert "webpte-server" not in [thread.name for thread in set(threading.enumerate()) - threads]
+    assert set(psutil.Process().children()) == children

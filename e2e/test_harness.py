@@ -33,7 +33,7 @@ def test_a_wrong_output_fails(stored, browser, sabotage, statement, message):
 
 def test_a_shader_error_fails(stored, browser, sabotage):
     sabotage.rewrite_stores("x = undeclared;")
-    with pytest.raises(webpte.Error, match="(?s)shader.*undeclared") as caught:
+    with pytest.raises(webpte.Error, match=r"(?s)shader.*undeclared") as caught:
         problems(browser, stored)
     assert caught.value.code == "gpu"
 
@@ -41,7 +41,7 @@ def test_a_shader_error_fails(stored, browser, sabotage):
 def test_a_validation_error_fails_rather_than_giving_stale_data(stored, browser, sabotage):
     with browser.load(stored.pte) as model:
         model.run(*stored.runs[0].inputs)
-        sabotage.wrap("GPUComputePassEncoder.prototype", "dispatchWorkgroups", "(dispatch) => dispatch(2 ** 32 - 1)")
+        sabotage.wrap("GPUQueue.prototype", "submit", "(submit, work) => submit([...work, ...work])")
         with pytest.raises(webpte.Error) as caught:
             model.run(*stored.runs[0].inputs)
     assert caught.value.code == "gpu"

@@ -100,5 +100,5 @@ def test_paths_with_spaces_and_accents(store, browser, tmp_path):
         np.testing.assert_array_equal(model.run(X)[0], X * 2 + 1)
     with pytest.raises(webpte.Error, match="closed"):
         model.run(X)
-    with pytest.raises(webpte.Error, match="Cannot read .*absent.pte"):
+    with pytest.raises(webpte.Error, match=r"Cannot read .*absent\.pte"):
         browser.load(tmp_path / "absent.pte")

@@ -1,7 +1,7 @@
 """What a module computes when every floating-point step is taken in float64."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -32,7 +32,7 @@ def widen(value: Any) -> Any:
     return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
 
 
-class Float64(TorchDispatchMode):
+class _Float64(TorchDispatchMode):
     """Converting the weights is not enough: models call .float() and make float32 tensors as they go."""
 
     supports_higher_order_operators = True
@@ -45,6 +45,13 @@ class Float64(TorchDispatchMode):
             args = tree_map_only(torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, args)
             return tree_map(widen, func(*args, **kwargs))
         return tree_map(widen, func(*tree_map(widen, args), **tree_map(widen, kwargs)))
+
+
+@contextmanager
+def running(*, wide: bool) -> Iterator[None]:
+    # torch.cond and its kin would call the compiler, which cannot work under a dispatch mode.
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"), _Float64() if wide else nullcontext():
+        yield
 
 
 def as_call(inputs: Inputs) -> Call:
@@ -93,7 +100,7 @@ def golden_runs(
         function = copy if method == "forward" else getattr(copy, method)
         for call in all_calls:
             args, kwargs = call = tree_map_only(torch.Tensor, _wide_copy if wide else _copy, call)
-            with torch.no_grad(), Float64() if wide else nullcontext():
+            with running(wide=wide):
                 outputs = function(*args, **kwargs)
             # Copies, because an output may be a buffer that the next call overwrites.
             written = [tree_leaves(call)[position] for position in written_inputs]

@@ -61,12 +61,19 @@ def stock(program: ExportedProgram, *partitioners: Any) -> Program:
     return serialize(to_edge_transform_and_lower(program, partitioner=list(partitioners)).to_executorch())
 
 
+def _stock_xnnpack(program: ExportedProgram) -> Program:
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner  # slow to import
+
+    return stock(program, XnnpackPartitioner())
+
+
 LOWERINGS: dict[str, Callable[[ExportedProgram], Program]] = {
     "portable": _portable,
     "vulkan": _vulkan,
     # For tests and benchmarks: the files that other people's exports give.
     "stock-portable": stock,
     "stock-vulkan": lambda program: stock(program, vulkan.VulkanPartitioner()),
+    "stock-xnnpack": _stock_xnnpack,
 }
 
 

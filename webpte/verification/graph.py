@@ -4,7 +4,6 @@ import operator
 import os
 import re
 from collections.abc import Container, Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Interpreter, Node
 from torch.utils._pytree import tree_map_only
 
-from webpte.exporter.golden import Float64, coarsest_dtype, widen
+from webpte.exporter.golden import coarsest_dtype, running, widen
 from webpte.report.results import Operation
 
 Values = dict[Node, Any]
@@ -93,7 +92,7 @@ class Graph:
                 values[node] = convert(start[node]) if node in start else super().run_node(node)
                 return convert(replaced[node]) if node in replaced else values[node]
 
-        with torch.no_grad(), Float64() if wide else nullcontext():
+        with running(wide=wide):
             Recorder(self._module).run()
         return values
 
