@@ -7,7 +7,7 @@ import { openPeer } from "./peer.js";
 import { openPeerGenerator } from "./peer-generation.js";
 import { usage } from "./spy.js";
 
-export { timeCopies } from "./copy.js";
+export { copyFor } from "./copy.js";
 export { countDiffering, describe, profile, timeLength } from "./ours.js";
 
 let timers: Entry["timers"];

@@ -22,13 +22,9 @@ export async function openOurs(folder: string, options: LoadOptions): Promise<En
   });
 }
 
-export async function profile({ repeats }: { repeats: number }) {
-  const runs = [];
-  for (let i = 0; i < repeats; i++) {
-    const dispatches = await method.profile(...workload.cases[0].inputs);
-    runs.push(dispatches.map(({ kernel, ops, shape, ms }) => ({ kernel, ops, shape, ms })));
-  }
-  return runs;
+export async function profile() {
+  const dispatches = await method.profile(...workload.cases[0].inputs);
+  return dispatches.map(({ kernel, ops, shape, ms }) => ({ kernel, ops, shape, ms }));
 }
 
 export async function describe() {

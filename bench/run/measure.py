@@ -9,11 +9,9 @@ import numpy as np
 import webpte
 from bench.results import fastest
 from bench.run.stage import Frame
-from bench.run.trial import BURST, Entry, Side, Trial
+from bench.run.trial import BURST, WARM_UP_MS, Entry, Side, Trial
 from bench.store import Json
 from webpte.timing import PROFILE_RUNS, median_profile, summarize
-
-COPY_BYTES = 256 << 20
 
 
 def _traffic(manifest: Json) -> int:
@@ -37,14 +35,17 @@ def _examine(trial: Trial, entry: Entry) -> None:
     facts |= entry.frame.call("describe")
     facts["bytes"]["file"] = (settings.cache / manifest["name"] / "model.pte").stat().st_size
     if settings.kernels or manifest["measure"] != "latency":
-        facts["profile"] = median_profile(entry.frame.call("profile", repeats=min(PROFILE_RUNS, settings.repeats)))
+        profiles = []
+        for _ in range(min(PROFILE_RUNS, settings.repeats)):
+            trial.keep_warm()
+            profiles.append(entry.frame.call("profile"))
+        facts["profile"] = median_profile(profiles)
         facts["kernelMs"] = sum(dispatch["ms"] for dispatch in facts["profile"])
     if manifest["measure"] == "flops":
         facts["tflops"] = manifest["flops"] / facts["kernelMs"] / 1e9
     if manifest["measure"] == "bandwidth":
         facts["gbPerSecond"] = _traffic(manifest) / facts["kernelMs"] / 1e6
-        copies = entry.frame.call("timeCopies", bytes=COPY_BYTES, repeats=3 * PROFILE_RUNS)
-        facts["copyGbPerSecond"] = 2 * COPY_BYTES / statistics.median(copies) / 1e6
+        facts["copyGbPerSecond"] = statistics.median(trial.copy_for(WARM_UP_MS))
     if manifest["bounds"] and entry is trial.entries[0]:
         facts["newLengths"] = _new_lengths(entry.frame, manifest)
 

@@ -15,6 +15,8 @@ from webpte.timing import summarize
 
 BURST = 5
 FEWEST_RUNS = 3
+# A GPU lowers its clock under a light load: on an H200, the same kernel took 1.5 times as long a few seconds later.
+WARM_UP_MS, WARM_FOR_MS = 100, 300
 # Chrome withholds shader-f16 on NVIDIA under Vulkan unless it is asked for.
 F16_FLAGS = ["--enable-dawn-features=vulkan_enable_f16_on_nvidia"]
 
@@ -88,6 +90,8 @@ class Trial:
         self.result: Json = {key: manifest[key] for key in ("name", "group", "measure")}
         self.result |= {"entries": [], "failures": self.failures}
         self.stage: Stage | None = None
+        self._copier: Frame | None = None
+        self._warm_until = 0.0
 
     @contextmanager
     def recorded(self, what: Any) -> Iterator[None]:
@@ -105,7 +109,7 @@ class Trial:
 
     def open(self) -> None:
         """Opens every side that hasn't failed. One that stops the browser takes the rest along, so they open anew."""
-        self.entries = []
+        self.entries, self._copier = [], None
         for attempts in self._choices() if self.stage else []:
             for side in (side for side in attempts if str(side) not in self.failures):
                 try:
@@ -115,11 +119,26 @@ class Trial:
                     self.failures[str(side)] = str(error)
                     if error.code in ("timeout", "browser"):
                         return self.open()
+        with self.recorded("the warm-up"):
+            self.keep_warm()  # sets the copies up while nothing is being timed
         self.result["entries"] = [entry.facts for entry in self.entries]
 
     def enter(self, side: Side) -> Entry:
         assert self.stage
         return Entry(self.stage, self.manifest, side)
+
+    def copy_for(self, ms: float) -> list[float]:
+        """Keeps the GPU busy with copies, and returns their rates in GB/s."""
+        assert self.stage
+        self._copier = self._copier or Frame(self.stage)
+        return list(self._copier.call("copyFor", ms=ms))
+
+    def keep_warm(self) -> None:
+        if not self.stage or self.stage.adapter.software or "the warm-up" in self.failures:
+            return
+        if time.monotonic() > self._warm_until:
+            self.copy_for(WARM_UP_MS)
+            self._warm_until = time.monotonic() + WARM_FOR_MS / 1000
 
     def interleave(self) -> None:
         """An entry that gives one wrong result loses all its times."""
@@ -127,6 +146,7 @@ class Trial:
         while waiting:
             entry = waiting.pop(0)
             with self.recorded(entry.side):
+                self.keep_warm()
                 if entry.burst(self.settings.repeats, self.settings.seconds):
                     waiting.append(entry)
         self.entries = [entry for entry in self.entries if str(entry.side) not in self.failures]

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from webpte.browser import Browser
-from webpte.cli.common import add_model_arguments, printable, tensor_type
+from webpte.cli.common import add_model_arguments, printable
 from webpte.cli.run import read_arrays
 from webpte.errors import Error
 from webpte.model import Model
+from webpte.tensors import in_order, tensor_type
 from webpte.timing import PROFILE_RUNS, TIMING_FLAGS, format_profile, format_summary, median_profile, summarize
 
 # Without --repeats, runs go on until there are this many or they have taken this long.
@@ -35,15 +36,15 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    inputs: list[Any] = [array for path in options.inputs for array in read_arrays(path)]
-    if inputs and options.shape:
+    given = read_arrays(options.inputs)
+    if given and options.shape:
         raise Error("--shape is for generated inputs: leave it out, or leave out the input files.")
     with Browser(adapter=options.adapter, flags=TIMING_FLAGS) as browser:
         started = time.perf_counter()
         model = browser.load(options.model, data=options.data)
         signature = model.signature(options.method)
         load_ms = 1000 * (time.perf_counter() - started)
-        inputs = inputs or _generate(signature["inputs"], options.shape)
+        inputs = in_order(given, model.input_names(options.method)) or _generate(signature["inputs"], options.shape)
         first, *times = _time_runs(model, inputs, options.method, options.repeats)
         profiles = []
         for _ in range(min(len(times), PROFILE_RUNS) if "timestamp-query" in browser.adapter.features else 0):
