@@ -1,7 +1,7 @@
 // softmax(scores) V with a running softmax, so that scores never leave the workgroup.
 // A workgroup of TY by TX threads takes ROWS * TY queries, and walks the keys 4 * TX at a time. A thread scores
 // ROWS queries against four keys, and then sums QUADS runs of four features for the same queries.
-// Expects those constants, THREADS, SHARED, DEPTH and CHUNKS (keys are staged DEPTH runs of four at a time), TURNS,
+// Expects those constants, THREADS, ROW_QUADS, SHARED, DEPTH and CHUNKS (keys are staged DEPTH runs of four at a time), TURNS,
 // row_tiles(), group_count(), block_count(), load_query, load_key, score, load_value and store.
 
 const KEYS = 4 * TX;
@@ -16,9 +16,15 @@ fn key_slot(key: u32, depth: u32) -> u32 {
   return key * DEPTH + (depth + key / 4) % DEPTH;
 }
 
-// Gives every thread the values of its row's threads, one component for each query.
-fn share(thread: u32, values: vec4f) {
-  tile[WEIGHTS + thread] = values;
+// One number for each of a thread's queries.
+alias PerRow = array<vec4f, ROW_QUADS>;
+
+// Lets the other threads of the same queries read these.
+fn share(thread: u32, values: PerRow) {
+  workgroupBarrier();
+  for (var i = 0; i < ROW_QUADS; i++) { // unroll
+    tile[WEIGHTS + i * THREADS + thread] = values[i];
+  }
   workgroupBarrier();
 }
 
@@ -31,8 +37,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let x = thread % TX;
   let y = thread / TX % TY;
   let row = i32((u32(group_index(id)) % u32(row_tiles()) * TY + y) * ROWS);
-  var peak = vec4f(LOWEST);
-  var total = vec4f();
+  var peak: PerRow;
+  var total: PerRow;
+  for (var i = 0; i < ROW_QUADS; i++) { // unroll
+    peak[i] = vec4f(LOWEST);
+  }
   var sums: array<array<vec4f, QUADS>, ROWS>;
 
   let blocks = block_count();
@@ -65,23 +74,24 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var highest = peak;
     for (var i = 0; i < ROWS; i++) { // unroll
       dots[i] = score(batch, row + i, block * TX + i32(x), dots[i]);
-      highest[i] = max(max(highest[i], max(dots[i].x, dots[i].y)), max(dots[i].z, dots[i].w));
+      highest[i / 4][i % 4] = max(max(highest[i / 4][i % 4], max(dots[i].x, dots[i].y)), max(dots[i].z, dots[i].w));
     }
-    workgroupBarrier();
     share(thread, highest);
-    for (var other = 0; other < TX; other++) { // unroll
-      highest = max(highest, tile[WEIGHTS + y * TX + other]);
-    }
-    let shrink = exp(peak - highest);
-    peak = highest;
-    for (var i = 0; i < ROWS; i++) { // unroll
-      let weights = exp(dots[i] - peak[i]);
-      tile[i * THREADS + thread] = weights;
-      total[i] = total[i] * shrink[i] + dot(weights, vec4f(1.0));
-      for (var j = 0; j < QUADS; j++) { // unroll
-        sums[i][j] *= shrink[i];
+    for (var i = 0; i < ROW_QUADS; i++) { // unroll
+      for (var other = 0; other < TX; other++) { // unroll
+        highest[i] = max(highest[i], tile[WEIGHTS + i * THREADS + y * TX + other]);
       }
     }
+    for (var i = 0; i < ROWS; i++) { // unroll
+      let shrink = exp(peak[i / 4][i % 4] - highest[i / 4][i % 4]);
+      let weights = exp(dots[i] - highest[i / 4][i % 4]);
+      tile[i * THREADS + thread] = weights;
+      total[i / 4][i % 4] = total[i / 4][i % 4] * shrink + dot(weights, vec4f(1.0));
+      for (var j = 0; j < QUADS; j++) { // unroll
+        sums[i][j] *= shrink;
+      }
+    }
+    peak = highest;
     workgroupBarrier();
 
     for (var other = 0u; other < TX; other++) {
@@ -95,15 +105,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
   }
 
-  workgroupBarrier();
   share(thread, total);
-  total = vec4f();
-  for (var other = 0; other < TX; other++) { // unroll
-    total += tile[WEIGHTS + y * TX + other];
+  for (var i = 0; i < ROW_QUADS; i++) { // unroll
+    total[i] = vec4f();
+    for (var other = 0; other < TX; other++) { // unroll
+      total[i] += tile[WEIGHTS + i * THREADS + y * TX + other];
+    }
   }
   for (var i = 0; i < ROWS; i++) { // unroll
     for (var j = 0; j < QUADS; j++) { // unroll
-      store(batch, row + i, i32(x) + j * TX, sums[i][j], peak[i], total[i]);
+      store(batch, row + i, i32(x) + j * TX, sums[i][j], peak[i / 4][i % 4], total[i / 4][i % 4]);
     }
   }
 }

@@ -2,7 +2,7 @@
 // A workgroup takes a tile of C. Its threads form SLICES grids of TY by TX, and each grid sums a share of K.
 // A thread keeps ROWS rows, TY apart, of QUADS runs of four columns, TX runs apart.
 // Expects those constants, THREADS, SHARED, BATCHED, ROUNDS, row_tiles(), column_tiles(), group_count(),
-// store(batch, row, quad, sums), and accumulate(place) from gemm_direct.wgsl or gemm_staged.wgsl.
+// prologue(thread), store(batch, row, quad, sums), and accumulate(place) from gemm_direct.wgsl or gemm_staged.wgsl.
 
 const GRID = TX * TY;
 
@@ -22,9 +22,11 @@ struct Place {
 var<workgroup> tile: array<vec4f, SHARED>;
 
 fn multiply(sums: ptr<function, Sums>, a: array<vec4f, ROWS>, b: array<mat4x4f, QUADS>) {
-  for (var i = 0; i < ROWS; i++) { // unroll
-    for (var j = 0; j < QUADS; j++) { // unroll
-      (*sums)[i * QUADS + j] = multiply_add((*sums)[i * QUADS + j], a[i], b[j]);
+  for (var k = 0; k < 4; k++) { // unroll
+    for (var i = 0; i < ROWS; i++) { // unroll
+      for (var j = 0; j < QUADS; j++) { // unroll
+        (*sums)[i * QUADS + j] = fma(vec4f(a[i][k]), b[j][k], (*sums)[i * QUADS + j]);
+      }
     }
   }
 }
@@ -63,6 +65,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     i32(thread / TX % TY),
     i32(thread / GRID),
   );
+  prologue(place.thread);
   let sums = accumulate(place);
   for (var round = 0; round < ROUNDS; round++) { // unroll
     workgroupBarrier();

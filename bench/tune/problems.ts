@@ -1,4 +1,5 @@
 // One-op methods whose kernels are worth tuning, from descriptions such as "conv 1 56 64 64 3".
+import type { GemmShape } from "../../web/src/codegen/cost.js";
 import { type Argument, BYTES_PER_ELEMENT, type DType, type Method, type Ref } from "../../web/src/graph/graph.js";
 
 class Builder {
@@ -43,8 +44,17 @@ const KINDS: Record<string, (b: Builder, sizes: number[]) => unknown> = {
     b.call("et_vk.sdpa", ...[queries, keys, keys].map((length) => b.input(1, heads, length, features))),
 };
 
-export function methodOf(kind: string, sizes: number[]): Method {
+export function methodOf(problem: string): Method {
+  const [kind, ...sizes] = problem.split(" ");
   const builder = new Builder();
-  KINDS[kind](builder, sizes);
+  KINDS[kind](builder, sizes.map(Number));
   return builder.method;
+}
+
+/** For attention, M, N and K are the heads, the queries and the keys. */
+export function shapeOf(problem: string): GemmShape {
+  const [kind, ...words] = problem.split(" ");
+  const sizes = words.map(Number);
+  const [M, N, K] = kind === "conv" ? [sizes[0] * sizes[1] ** 2, sizes[3], sizes[2] * sizes[4] ** 2] : sizes;
+  return { batches: 1, M, N, K, run: { int4: 8, int8: 4 }[kind] ?? 1, masked: kind === "conv" && sizes[4] > 1 };
 }

@@ -18,7 +18,4 @@ export function inMemoryOrder(vars: readonly Var[], address: Int): Var[] {
   return vars.toSorted((a, b) => (strides.get(b) as number) - (strides.get(a) as number));
 }
 
-/** A size to tune for. One that varies between runs may be small in the first by chance. */
-export const typical = (size: Int): number => Math.max(Math.min(Math.max(I.hint(size), 128), I.highest(size)), 1);
-
 export const powerOfTwoAbove = (x: number): number => 2 ** Math.ceil(Math.log2(Math.max(x, 1)));

@@ -7,13 +7,14 @@ import type { Int } from "../lower/int.js";
 import * as I from "../lower/int.js";
 import { extentOf, type Reduction, substitute } from "../lower/rewrite.js";
 import { range } from "../lower/tensor.js";
-import { powerOfTwoAbove, typical } from "./access.js";
+import { powerOfTwoAbove } from "./access.js";
+import { SHARED_VECTORS } from "./cost.js";
 import { mapKernel } from "./map.js";
 import { type Axis, axis, bindAxes, defineLoader, inParts, type Product, quadOfResults, replacing } from "./product.js";
 import { type Kernel, Shader, type Surroundings } from "./shader.js";
 import { checkedOnlyIf, parameter, store, withMaskedChecks } from "./store.js";
 import { includeTeam } from "./team.js";
-import { type AttentionTiling, chooseAttention, SHARED_VECTORS } from "./tiling.js";
+import { type AttentionTiling, chooseAttention, FEW_QUERIES } from "./tiling.js";
 
 /** A part's results are followed by its peak and its total, and padding to a quad. */
 const STATISTICS = 4;
@@ -83,13 +84,15 @@ function attend(product: Product, tiling: AttentionTiling, surroundings: Surroun
     ]);
     shader.include(rowTemplate, { DEPTH, QUADS, SLICES: threads / QUADS });
   } else {
-    const SHARED = Math.max(blockKeys * DEPTH, (rows + 1) * threads);
+    const ROW_QUADS = Math.ceil(rows / 4);
+    const SHARED = Math.max(blockKeys * DEPTH, (rows + ROW_QUADS) * threads);
     const TURNS = Math.ceil((blockKeys * DEPTH) / threads);
     shader.include(tiledTemplate, {
       THREADS: threads,
       TX: tx,
       TY: ty,
       ROWS: rows,
+      ROW_QUADS,
       QUADS,
       DEPTH,
       CHUNKS,
@@ -100,13 +103,9 @@ function attend(product: Product, tiling: AttentionTiling, surroundings: Surroun
   return shader.finish("attention", groups);
 }
 
-export function attentionKernels(product: Product, surroundings: Surroundings): Kernel[] {
-  const { step, batch, left, right, sum } = product;
-  const [batches, queries, features] = [batch, left, right].map((vars) => typical(extentOf(vars)));
-  const tiling = chooseAttention(
-    { batches, queries, features, keys: typical(extentOf(sum.def.vars)) },
-    surroundings.profile,
-  );
+function withTiling(product: Product, tiling: AttentionTiling, surroundings: Surroundings): Kernel[] {
+  const { step, right, sum } = product;
+  const features = I.hint(extentOf(right));
   if (tiling.parts === 1) return [attend(product, tiling, surroundings)];
 
   const blockKeys = tiling.rows * tiling.ty === 1 ? tiling.tx : 4 * tiling.tx;
@@ -120,5 +119,27 @@ export function attentionKernels(product: Product, surroundings: Surroundings): 
   return [
     attend(partial(reduceOver("attend", [offset], body) as Reduction), tiling, surroundings),
     mapKernel(new Shader({ ...step, value: replacing(step.value, sum, result) }, surroundings)),
+  ];
+}
+
+/** A cache that grows past this many keys is shared among workgroups. */
+const FEW_KEYS = 512;
+
+export function attentionKernels(product: Product, surroundings: Surroundings): Kernel[] {
+  const [batches, queries, features] = [product.batch, product.left, product.right].map((vars) =>
+    I.typical(extentOf(vars)),
+  );
+  const tilingFor = (keys: number) => chooseAttention({ batches, queries, features, keys }, surroundings.profile);
+  const keys = extentOf(product.sum.def.vars);
+  const [few, many] = [tilingFor(Math.min(I.typical(keys), FEW_KEYS)), tilingFor(I.highest(keys))];
+  const staysPut =
+    I.lowest(keys) > FEW_KEYS || I.highest(keys) <= FEW_KEYS || queries > FEW_QUERIES || few.parts === many.parts;
+  if (staysPut) return withTiling(product, tilingFor(I.typical(keys)), surroundings);
+  // Both forms are in the plan, and one has an empty grid in each run, so that a growing cache compiles nothing.
+  const isLong = I.min(I.max(I.sub(keys, FEW_KEYS), 0), 1);
+  const onlyIf = (on: Int) => (kernel: Kernel) => ({ ...kernel, groups: I.mul(kernel.groups, on) });
+  return [
+    ...withTiling(product, few, surroundings).map(onlyIf(I.sub(1, isLong))),
+    ...withTiling(product, many, surroundings).map(onlyIf(isLong)),
   ];
 }

@@ -3,22 +3,46 @@ import template from "../../../wgsl/gemm.wgsl";
 import direct from "../../../wgsl/gemm_direct.wgsl";
 import staged from "../../../wgsl/gemm_staged.wgsl";
 import { Layout } from "../fuse/layout.js";
-import { fold, named, reduceOver } from "../lower/expr.js";
+import { type Expr, fold, named, reduceOver } from "../lower/expr.js";
 import * as I from "../lower/int.js";
-import { extentOf, nodesOf, type Reduction } from "../lower/rewrite.js";
-import { mainAddress, typical } from "./access.js";
+import { extentOf, isReduction, nodesOf, type Reduction, rewriter } from "../lower/rewrite.js";
+import { mainAddress } from "./access.js";
+import { paddingOf, SHARED_VECTORS, stagedVectors, type Tiling } from "./cost.js";
 import { mapKernel } from "./map.js";
 import { axis, defineLoader, inParts, type Product, quadOfResults, replacing } from "./product.js";
 import { type Kernel, Shader, type Surroundings } from "./shader.js";
-import { store, withMaskedChecks } from "./store.js";
-import { chooseTiling, paddingOf, SHARED_VECTORS, stagedVectors, type Tiling } from "./tiling.js";
+import { parameter, store, withMaskedChecks } from "./store.js";
+import { Teamwork } from "./team.js";
+import { chooseTiling } from "./tiling.js";
 
 /** How many steps along K share a load of B: several where B is packed, or contiguous along K. */
 function runOf({ sum }: Product, { layout }: Surroundings): number {
   const [b, innermost] = [sum.args[0].args[1], sum.def.vars[sum.def.vars.length - 1]];
-  if (nodesOf([b]).some(({ def }) => def.kind === "op" && /^unpack_u?int8/.test(def.name))) return 8;
-  const packed = nodesOf([b]).some(({ def }) => def.kind === "op" && def.name.startsWith("unpack_"));
-  return packed ? 2 : Layout.stride(mainAddress(b, layout), innermost) === 1 ? 4 : 1;
+  const has = (name: RegExp) => nodesOf([b]).some(({ def }) => def.kind === "op" && name.test(def.name));
+  if (has(/^unpack_u?int8/)) return has(/^(shift_right|and)$/) ? 8 : 4;
+  return has(/^unpack_/) ? 2 : Layout.stride(mainAddress(b, layout), innermost) === 1 ? 4 : 1;
+}
+
+/** Defines `prologue(thread)`, in which the workgroup does the reductions that are the same for all of its threads. */
+function definePrologue(shader: Shader, factors: readonly Expr[], threads: number): Expr[] {
+  const lanes = shader.surroundings.profile.slowBarriers ? 1 : threads;
+  const [laneVar, lane] = parameter(lanes);
+  const teamwork = new Teamwork(shader, { threads, lanes, stride: 1 }, lane);
+  const values: Expr[] = [];
+  const hoist = rewriter((x) => {
+    if (x.free.length > 0 || !nodesOf([x]).some(isReduction)) return undefined;
+    shader.include(`var<private> common${values.length}: ${x.type};`);
+    return named(`common${values.push(teamwork.share(x, [])) - 1}`, x.type);
+  });
+  const hoisted = factors.map(hoist);
+  shader.define("prologue(thread: i32)", [laneVar], (emitter) => {
+    if (values.length) emitter.line("team_thread = u32(thread);");
+    Teamwork.joinFirst(emitter, values);
+    for (const [i, value] of emitter.values(values).entries()) emitter.line(`common${i} = ${value};`);
+    return undefined;
+  });
+  if (values.length) teamwork.include();
+  return hoisted;
 }
 
 function tiled(
@@ -36,7 +60,7 @@ function tiled(
     axis(right, 4 * tileQuads),
     axis(sum.def.vars, 4 * stepQuads),
   ];
-  const [a, b] = sum.args[0].args;
+  const [a, b] = definePrologue(shader, sum.args[0].args, threads);
   const RUN = tiling.stages ? Math.min(run, 4 * stepQuads) : 4 * depth;
   defineLoader(shader, "load_a", a, [B, M, K], "inner", tiling.stages ? 1 : depth);
   defineLoader(shader, "load_b", b, [B, N, K], "outer", RUN);
@@ -75,9 +99,9 @@ function tiled(
 
 export function gemmKernels(product: Product, surroundings: Surroundings): Kernel[] {
   const { step, batch, left, right, sum } = product;
-  const [batches, M, N, K] = [batch, left, right, sum.def.vars].map((vars) => typical(extentOf(vars)));
+  const [batches, M, N, K] = [batch, left, right, sum.def.vars].map((vars) => I.typical(extentOf(vars)));
   const run = runOf(product, surroundings);
-  const tiling = chooseTiling({ batches, M, N, K, run }, surroundings.profile);
+  const tiling = chooseTiling({ batches, M, N, K, run, masked: sum.args[0].args[0].is("mask") }, surroundings.profile);
   if (tiling.parts === 1) return [tiled(product, tiling, run, surroundings)];
 
   const { offset, real, shift, partial, read } = inParts(product, tiling.parts, 4 * tiling.depth * tiling.slices);

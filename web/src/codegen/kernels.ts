@@ -1,9 +1,10 @@
 // Chooses the kernel for each step, from the shape of its expression.
+
 import type { Step } from "../fuse/inline.js";
 import { isAttention, isTiled, sizeOf } from "../fuse/roles.js";
+import * as I from "../lower/int.js";
 import { extentOf, isReduction, nodesOf, type Reduction } from "../lower/rewrite.js";
 import { Tensor } from "../lower/tensor.js";
-import { typical } from "./access.js";
 import { attentionKernels } from "./attention.js";
 import { gemmKernels } from "./gemm.js";
 import { mapKernel } from "./map.js";
@@ -30,7 +31,7 @@ function generate(original: Step, surroundings: Surroundings): Kernel[] {
       surroundings,
     );
 
-  const length = (x: Reduction) => typical(extentOf(x.def.vars));
+  const length = (x: Reduction) => I.typical(extentOf(x.def.vars));
   const isLong = (x: Reduction) => length(x) > (sizeOf(x.free) < sizeOf(step.vars) ? SHORT_ROW : SMALL_WINDOW);
   const [main] = reductions.filter(isLong).sort((a, b) => length(b) - length(a));
   const shader = new Shader(step, surroundings);

@@ -5,7 +5,7 @@ import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
 import { bind, bindFlat, extentOf, isReduction, nodesOf } from "../lower/rewrite.js";
 import { range } from "../lower/tensor.js";
-import { inMemoryOrder, mainAddress, typical } from "./access.js";
+import { inMemoryOrder, mainAddress } from "./access.js";
 import type { Kernel, Shader } from "./shader.js";
 import { addressOf, below, checkedOnlyIf, type Element, elementAt, parameter, quadOf, store } from "./store.js";
 
@@ -73,7 +73,7 @@ function divide(shader: Shader): Division {
   if (!before || !I.isMultiple(last.extent, 4)) return quads;
   // Windows that overlap share their loads.
   if (nodesOf([step.value]).some(isReduction)) {
-    const spare = typical(quads.items) / surroundings.profile.threads;
+    const spare = I.typical(quads.items) / surroundings.profile.threads;
     const height = [4, 2].find((each) => each <= spare && I.isMultiple(before.extent, each));
     return height ? inBlocks(shader, vars, before, height, 1) : quads;
   }
@@ -86,7 +86,7 @@ export function mapKernel(shader: Shader): Kernel {
   const { items, elements } = divide(shader);
   const [v, item] = parameter(items);
   const { profile, generic } = shader.surroundings;
-  const THREADS = generic || typical(items) >= profile.threads ? 256 : 64;
+  const THREADS = generic || I.typical(items) >= profile.threads ? 256 : 64;
   shader.define("compute(item: i32)", [v], (emitter) => store(emitter, elements(item)));
   shader.sizes({ item_count: items });
   shader.include(template, { THREADS });

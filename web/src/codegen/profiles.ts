@@ -1,5 +1,6 @@
 // What kernels are tuned for. Any profile runs on any adapter, so tests can force each one.
-import type { AttentionTiling, Tiling } from "./tiling.js";
+import type { Tiling } from "./cost.js";
+import type { AttentionTiling } from "./tiling.js";
 
 export interface Profile {
   /** How many workgroups run side by side. */

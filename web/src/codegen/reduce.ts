@@ -5,7 +5,7 @@ import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
 import { bindFlat, extentOf, type Reduction } from "../lower/rewrite.js";
 import { range } from "../lower/tensor.js";
-import { inMemoryOrder, mainAddress, powerOfTwoAbove, typical } from "./access.js";
+import { inMemoryOrder, mainAddress, powerOfTwoAbove } from "./access.js";
 import type { Profile } from "./profiles.js";
 import type { Kernel, Shader } from "./shader.js";
 import { addressOf, below, checkedOnlyIf, elementAt, parameter, store } from "./store.js";
@@ -34,8 +34,8 @@ export function reduceKernel(shader: Shader, main: Reduction): Kernel {
   const nearest = (vars: readonly Var[]) => Math.min(...vars.map((v) => Layout.stride(source, v) || Infinity));
   const contiguous = nearest(main.def.vars) <= nearest(rows);
   const rowCount = extentOf(rows);
-  const length = Math.max(typical(extentOf(main.def.vars)), typical(extentOf(columns)));
-  const team = chooseTeam(typical(rowCount), length, contiguous, surroundings.profile);
+  const length = Math.max(I.typical(extentOf(main.def.vars)), I.typical(extentOf(columns)));
+  const team = chooseTeam(I.typical(rowCount), length, contiguous, surroundings.profile);
 
   const groups = I.ceilDiv(rowCount, team.threads / team.lanes);
   // A folded grid has whole spare workgroups.

@@ -28,7 +28,8 @@ export function unroll(template: string, constants: Constants): string {
   return withoutComments(template).replace(MARKED_LOOP, (_, indent, name, first, bound, body) => {
     const inner = unroll(body, constants);
     let copies = "";
-    for (let i = +first; i < constants[bound]; i++) copies += `${indent}{ const ${name} = ${i};\n${inner}${indent}}\n`;
+    for (let i = +first; i < (constants[bound] ?? +bound); i++)
+      copies += `${indent}{ const ${name} = ${i};\n${inner}${indent}}\n`;
     return copies;
   });
 }

@@ -1,33 +1,9 @@
 // Chooses tiles by shape and device.
 import { powerOfTwoAbove } from "./access.js";
+import { estimate, type GemmShape, type Tiling } from "./cost.js";
 import type { Profile } from "./profiles.js";
 
-/** WebGPU's default 16 KiB of workgroup memory, in vectors of four floats. */
-export const SHARED_VECTORS = 1024;
-
-/** The names are those of wgsl/gemm.wgsl. `parts` cuts K among workgroups, at the cost of a second dispatch. */
-export interface Tiling {
-  /** How many steps' operands workgroup memory holds. With none, threads read for themselves. */
-  stages: number;
-  rows: number;
-  quads: number;
-  tx: number;
-  ty: number;
-  slices: number;
-  depth: number;
-  parts: number;
-}
-
-export interface GemmShape {
-  batches: number;
-  M: number;
-  N: number;
-  K: number;
-  /** How many steps along K share a load of B. */
-  run: number;
-}
-
-const tiling = (stages: number, [rows, quads, tx, ty, slices, depth]: number[]): Tiling => ({
+const tiling = ([stages, rows, quads, tx, ty, slices, depth]: number[], parts = 1): Tiling => ({
   stages,
   rows,
   quads,
@@ -35,27 +11,53 @@ const tiling = (stages: number, [rows, quads, tx, ty, slices, depth]: number[]):
   ty,
   slices,
   depth,
-  parts: 1,
+  parts,
 });
 
-const withPadding = ({ stages, rows, quads, tx, ty, slices, depth }: Tiling, padding: number): number =>
-  stages * (rows * ty * (depth * slices + padding) + 4 * depth * slices * quads * tx);
+/** Each wins for some shape in bench/tune: stages, rows, quads, tx, ty, slices, depth. */
+const FOR_MANY_ROWS = [
+  [1, 8, 2, 16, 16, 1, 4],
+  [1, 8, 2, 16, 8, 1, 4],
+  [1, 8, 2, 8, 8, 1, 2],
+  [1, 8, 2, 8, 4, 1, 4],
+  [1, 8, 1, 16, 8, 1, 4],
+  [1, 8, 1, 16, 4, 2, 4],
+  [1, 4, 2, 4, 4, 8, 2],
+  [1, 4, 1, 8, 8, 4, 4],
+  [1, 4, 1, 8, 8, 2, 4],
+  [1, 4, 1, 8, 8, 1, 4],
+  [1, 4, 1, 4, 4, 8, 2],
+  [0, 4, 1, 4, 2, 16, 1],
+];
+/** For one row; more rows take a thread each or share one. */
+const FOR_FEW_ROWS = [
+  [0, 1, 1, 16, 1, 8, 2],
+  [0, 1, 1, 8, 1, 32, 4],
+  [0, 1, 1, 4, 1, 32, 2],
+  [0, 1, 1, 2, 1, 128, 2],
+  [0, 1, 1, 2, 1, 64, 2],
+  [0, 1, 1, 1, 1, 64, 2],
+];
+const FEW_ROWS = 4;
+const PARTS = [1, 2, 3, 4, 6, 8, 12, 16];
+/** What a dispatch costs the browser's CPU, in microseconds, beyond what it costs the GPU. */
+const HOST_COST = 1.5;
 
-export const paddingOf = (t: Tiling): number => +(t.depth * t.slices >= 8 && withPadding(t, 1) <= SHARED_VECTORS);
-export const stagedVectors = (t: Tiling): number => withPadding(t, paddingOf(t));
+export function candidatesFor({ M, K }: GemmShape): Tiling[] {
+  const tiles = M <= FEW_ROWS ? FOR_FEW_ROWS.map((tile) => tile.with(1, M)) : FOR_MANY_ROWS;
+  const all = tiles.flatMap((tile) => PARTS.map((parts) => tiling(tile, parts)));
+  return all.filter((t) => t.parts === 1 || 4 * t.depth * t.slices * t.parts <= K);
+}
 
-export function chooseTiling({ batches, M, N, K, run }: GemmShape, profile: Profile): Tiling {
+export function chooseTiling(shape: GemmShape, profile: Profile): Tiling {
   if (profile.gemm) return profile.gemm;
-  if (profile.slowBarriers) return tiling(0, [Math.min(M, 8), N > 4 ? 2 : 1, 4, M > 8 ? 4 : 1, 1, run > 4 ? 2 : 1]);
-  if (M <= 4) {
-    const tx = N * batches >= 64 * profile.units ? 16 : 4;
-    return tiling(0, [M, 1, tx, 1, Math.min(256 / tx, powerOfTwoAbove(K / 16)), 2]);
-  }
-  const tiles = (rows: number, columns: number) => batches * Math.ceil(M / rows) * Math.ceil(N / columns);
-  if (tiles(64, 64) >= 2 * profile.units) return tiling(1, [8, 1, 16, 8, 1, 4]);
-  if (tiles(32, 32) >= 2 * profile.units || K < 64) return tiling(1, [4, 1, 8, 8, 1, 4]);
-  const parts = Math.max(1, Math.min(Math.floor(profile.units / tiles(32, 32)), Math.floor(K / 256)));
-  return { ...tiling(1, [4, 1, 8, 8, 4, 4]), parts };
+  const { M, N, run } = shape;
+  if (profile.slowBarriers) return tiling([0, Math.min(M, 8), N > 4 ? 2 : 1, 4, M > 8 ? 4 : 1, 1, run > 4 ? 2 : 1]);
+  const costed = candidatesFor(shape).map((t) => ({
+    t,
+    cost: estimate(t, shape, profile.units) + (t.parts > 1 ? HOST_COST : 0),
+  }));
+  return costed.reduce((best, each) => (each.cost < best.cost ? each : best)).t;
 }
 
 /** The names are those of wgsl/attention.wgsl. With one row in all, wgsl/attention_row.wgsl runs on `tx` threads. */
@@ -67,18 +69,25 @@ export interface AttentionTiling {
   parts: number;
 }
 
+/** Up to this many queries for the same keys get a workgroup each. */
+export const FEW_QUERIES = 8;
+
 export function chooseAttention(
   { batches, queries, features, keys }: Record<"batches" | "queries" | "features" | "keys", number>,
   profile: Profile,
 ): AttentionTiling {
   if (profile.attention) return profile.attention;
-  if (queries <= 8)
-    return {
-      rows: 1,
-      tx: profile.slowBarriers ? 64 : 256,
-      ty: 1,
-      parts: keys > 1024 && batches * queries < profile.units ? 8 : 1,
-    };
-  const tx = features > 32 ? 16 : 8;
-  return { rows: batches * queries >= 32 * profile.units ? 4 : 2, tx, ty: 8, parts: 1 };
+  const all = batches * queries;
+  if (queries <= FEW_QUERIES) {
+    const parts = keys > 512 ? Math.min(powerOfTwoAbove(profile.units / all), powerOfTwoAbove(keys / 256), 16) : 1;
+    return { rows: 1, tx: profile.slowBarriers ? 64 : 256, ty: 1, parts };
+  }
+  if (all * keys <= 2048 * profile.units && !profile.slowBarriers) return { rows: 1, tx: 16, ty: 4, parts: 1 };
+  const tx = features > 32 && all < 256 * profile.units ? 16 : 8;
+  const groups = batches * Math.ceil(queries / 32);
+  // Workgroups should come out even over the units, several to each.
+  const time = (parts: number) =>
+    (Math.ceil((groups * parts) / profile.units) + 1) * (Math.ceil(keys / parts / 4 / tx) + (parts > 1 ? 0.5 : 0));
+  const parts = [1, 2, 3, 4].reduce((best, each) => (time(each) < time(best) ? each : best));
+  return { rows: 4, tx, ty: 8, parts };
 }

@@ -3,11 +3,11 @@
 import { type Expr, load } from "../lower/expr.js";
 import type { Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { isLoad, isReduction, type Load, type Reduction, rewriter } from "../lower/rewrite.js";
+import { extentOf, isLoad, isReduction, type Load, type Reduction, rewriter } from "../lower/rewrite.js";
 import { type Computed, expressionsOf, type Origin, type Tensor, type Write, write } from "../lower/tensor.js";
 import type { Dependencies } from "./order.js";
 import type { Properties } from "./properties.js";
-import { isTiled, rolesOf, sizeOf } from "./roles.js";
+import { isAttention, isTiled, rolesOf, sizeOf } from "./roles.js";
 
 /** One dispatch. */
 export interface Step extends Write {
@@ -31,6 +31,8 @@ interface Kernel {
   reads: Set<Tensor>;
   nodes: number;
   tiled: boolean;
+  /** It is a product of one row and a matrix. */
+  loneRow: boolean;
   /** The variables that its reductions depend on. */
   rows?: readonly Var[];
 }
@@ -51,6 +53,9 @@ type Use = Place & { load: Load };
 const CHEAP = 8;
 /** A norm reads its input three times. */
 const MOST_READS_IN_A_KERNEL = 4;
+/** Repeating this much work costs less than a dispatch does: about 4 µs on an H100. */
+const WORK_OF_A_DISPATCH = 1 << 26;
+const MOST_HOSTS = 2;
 const MOST_NODES = 600;
 /** A workgroup alone writes a row's results, so a few long rows would leave the GPU idle. */
 const LONGEST_LONE_ROW = 16384;
@@ -113,7 +118,7 @@ class Inliner {
   private addKernel(target: Tensor, { vars, index, value, when, combine }: Write, copiesBase = false): void {
     const step = { target, vars, index, value, when, combine, copiesBase, origins: [], checkedBy: [] };
     this.credit(step, target);
-    const kernel: Kernel = { step, reads: new Set(), nodes: 0, tiled: false };
+    const kernel: Kernel = { step, reads: new Set(), nodes: 0, tiled: false, loneRow: false };
     this.kernels.push(kernel);
     for (const x of expressionsOf(step))
       this.register(x, { kernel, scope: vars, masked: !!when && x !== when, repeated: 0 });
@@ -130,7 +135,10 @@ class Inliner {
       if (isLoad(x)) this.addUse({ ...place, load: x });
       const inside = isReduction(x) ? { ...place, scope: [...x.free, ...x.def.vars] } : place;
       if (isReduction(x) && x.free.every((v) => kernel.step.vars.includes(v))) {
-        kernel.tiled ||= isTiled(kernel.step.vars, x);
+        const tiled = isTiled(kernel.step.vars, x);
+        kernel.tiled ||= tiled;
+        kernel.loneRow ||=
+          tiled && !isAttention(x) && rolesOf(kernel.step.vars, x).right.length === kernel.step.vars.length;
         kernel.rows ??= x.free;
       }
       for (const [i, arg] of x.args.entries()) visit(arg, x.is("mask") && i > 0 ? { ...inside, masked: true } : inside);
@@ -182,10 +190,21 @@ class Inliner {
     const atLoad = (use: Use) => this.properties.of(use.kernel.step.target).constant;
     if (constant && inputs.length > 0 && !isLoad(source.value) && !uses.every(atLoad)) return false;
 
+    const hosts = new Set(uses.map((use) => use.kernel)).size;
+    if (ends && hosts <= MOST_HOSTS && uses.every((use) => this.isPrologue(tensor, use))) return true;
     if (ends) return uses.length === 1 && this.canHost(tensor, source, uses[0]);
     const oneKernel = uses.length <= MOST_READS_IN_A_KERNEL && uses.every((use) => use.kernel === uses[0].kernel);
     if (oneKernel && uses.every((use) => this.readsOnce(tensor, use))) return true;
-    return uses.every((use) => use.repeated + chainCost <= CHEAP);
+    if (uses.every((use) => use.repeated + chainCost <= CHEAP)) return true;
+    const work = uses.reduce((sum, use) => sum + I.typical(extentOf(use.scope)) * (use.repeated + chainCost), 0);
+    return hosts <= MOST_HOSTS && uses.length <= MOST_READS_IN_A_KERNEL && work <= WORK_OF_A_DISPATCH;
+  }
+
+  /** Whether it is one number, such as the norm of a lone row, that each workgroup of a product can work out first. */
+  private isPrologue(tensor: Tensor, { kernel, masked, scope }: Use): boolean {
+    const { ends, reductions } = this.properties.of(tensor);
+    const short = reductions.every((each) => I.highest(extentOf(each.def.vars)) <= LONGEST_LONE_ROW);
+    return ends === "rows" && tensor.numel === 1 && kernel.loneRow && short && !masked && scope !== kernel.step.vars;
   }
 
   /** Whether the kernel can take on a reduction, or the epilogue of one, without doing any of it twice. */

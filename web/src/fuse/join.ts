@@ -8,8 +8,6 @@ import { joinPieces, narrow } from "../lower/views.js";
 import type { Properties } from "./properties.js";
 import { sidesOf } from "./roles.js";
 
-/** Two are left apart: each usually has an epilogue of its own, which joining would turn into a dispatch. */
-const FEWEST = 3;
 const MOST_BYTES = 64 << 20;
 
 interface Linear {
@@ -92,6 +90,6 @@ export function joinLinears(tensors: readonly Tensor[], properties: Properties):
   }
   for (const group of groups.values()) {
     const bytes = group.flatMap((each) => each.parts).reduce((sum, part) => sum + part.read.def.tensor.bytes, 0);
-    if (group.length >= FEWEST && bytes <= MOST_BYTES) withOrigin(group[0].tensor.origin, () => join(group));
+    if (group.length > 1 && bytes <= MOST_BYTES) withOrigin(group[0].tensor.origin, () => join(group));
   }
 }

@@ -6,13 +6,18 @@ import { expressionsOf, type Tensor, writesOf } from "../lower/tensor.js";
 import type { Dependencies } from "./order.js";
 import { isTiled } from "./roles.js";
 
-const ONE_INSTRUCTION = new Set("add sub mul neg lt le eq and or not select mask f32 i32 abs".split(" "));
+const ONE_INSTRUCTION = new Set(
+  "add sub mul neg lt le eq and or not select mask f32 i32 abs round floor wrap unpack_uint8".split(" "),
+);
+const A_FEW_INSTRUCTIONS = new Set(
+  "div quotient reciprocal max min exp sqrt inverseSqrt sigmoid round_half round_bfloat".split(" "),
+);
 
 /** Roughly, instructions. Reading a second tensor as large as the result counts as much as a transcendental. */
 function costOf(nodes: readonly Expr[], numel: number): number {
   const cost = (x: Expr): number => {
     if (isLoad(x)) return x.indirect.length > 0 || I.hint(x.def.tensor.numel) >= numel ? 8 : 2;
-    if (x.def.kind === "op") return ONE_INSTRUCTION.has(x.def.name) ? 1 : 8;
+    if (x.def.kind === "op") return ONE_INSTRUCTION.has(x.def.name) ? 1 : A_FEW_INSTRUCTIONS.has(x.def.name) ? 8 : 32;
     return x.def.kind === "check" ? 2 : 0;
   };
   const costs = nodes.map(cost);

@@ -29,6 +29,7 @@ export class Engine {
   private readonly resources: Resources;
   private readonly target: Target;
   private readonly executables = new Map<Method, Executable[]>();
+  private readonly allocated: Promise<void>;
   private queue: Promise<unknown> = Promise.resolve();
   private queued = 0;
   private disposed = false;
@@ -37,7 +38,11 @@ export class Engine {
     const missing = missingOps(program.methods);
     if (missing.length)
       throw new WebPteError("unsupported", `The model uses ops that webpte lacks: ${missing.join(", ")}.`);
-    const status = storageBuffer(gpu, 16);
+    let status!: GPUBuffer;
+    this.allocated = gpu.checked(() => {
+      status = storageBuffer(gpu, 16);
+    });
+    this.allocated.catch(() => {});
     this.resources = {
       gpu,
       status,
@@ -102,7 +107,7 @@ export class Engine {
     arena.clear();
     staging.dispose();
     weights.dispose();
-    status.destroy();
+    status?.destroy();
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
@@ -156,6 +161,7 @@ export class Engine {
   private async planFor(method: Method, facts: RunFacts): Promise<Omit<Run, "inputs">> {
     const found = this.find(method, facts);
     if (found) return found;
+    await this.allocated;
     const executable = new Executable(this.resources, compile(method, facts, this.target));
     const all = this.executables.get(method) ?? [];
     const discard = (unwanted: Executable) => {

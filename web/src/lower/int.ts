@@ -340,6 +340,9 @@ export const valueIn = (x: Int, unknowns: readonly number[]): number =>
 /** The value of `x` in the run that is being compiled, with loop variables at zero. */
 export const hint = (x: Int): number => evaluate(x, (atom) => (atom.kind === "unknown" ? atom.hint : 0));
 
+/** A size to tune for. One that varies between runs may be small in the first by chance. */
+export const typical = (size: Int): number => Math.max(Math.min(Math.max(hint(size), 128), highest(size)), 1);
+
 /** The row-major position of `index` in `shape`. */
 export const ravel = (index: readonly Int[], shape: readonly Int[]): Int =>
   recombine(index.reduce<Int>((flat, i, d) => add(mul(flat, shape[d]), i), 0));

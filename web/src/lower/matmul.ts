@@ -1,6 +1,6 @@
 // Products that sum over a dimension. Which kernel runs one is decided later, from the shape of the expression.
 import type { DType } from "../graph/graph.js";
-import { arithmetic, isFloat, typeOf, wrap } from "./dtypes.js";
+import { arithmetic, checkAgainst, isFloat, typeOf, wrap } from "./dtypes.js";
 import { type Expr, float, fold, int } from "./expr.js";
 import { isEqual, isLess } from "./guards.js";
 import type { Int } from "./int.js";
@@ -28,7 +28,13 @@ export function contract(
       const [a, b] = factors(index, k);
       return arithmetic("mul", a.to(type), b.to(type), dtype);
     });
-    return wrap(sum, dtype);
+    if (dtype !== "int64") return wrap(sum, dtype);
+    const product = (k: Int[]) => factors(index, k).reduce((a, b) => a.to("f32").mul(b.to("f32")));
+    // The half keeps this sum from being taken for the product itself.
+    return checkAgainst(
+      sum,
+      fold("add", inner, (k) => product(k).add(0.5)),
+    );
   };
   return compute(shape, isFloat(dtype) ? "float32" : dtype, element, { order });
 }
