@@ -50,7 +50,7 @@ export function elementAt(
   const real = allOf(inRange);
   const address = addressOf(shader, step);
   return {
-    address: intOf(bound, address),
+    address: I.recombine(intOf(bound, address)),
     value: bound(narrow(value, step.target.dtype).to(wordType(step.target))),
     when: step.when ? real.and(checkedOnlyIf(bound(step.when), real)) : real,
   };

@@ -75,7 +75,7 @@ function chooseProfile(wanted: ProfileName | Profile | undefined, { software, ve
 }
 
 /** How long a failed call waits to hear that the cause was a lost device. */
-const LOSS_NOTICE_MS = 50;
+const LOSS_NOTICE_MS = 300;
 
 function watch(device: GPUDevice): Pick<Gpu, "pipelines" | "checked"> {
   let loss: WebPteError | undefined;
@@ -89,11 +89,13 @@ function watch(device: GPUDevice): Pick<Gpu, "pipelines" | "checked"> {
     const result = (async () => work())();
     const [outcome, ...scopes] = await Promise.allSettled([result, device.popErrorScope(), device.popErrorScope()]);
     const [invalid, exhausted] = scopes.map((scope) => (scope.status === "fulfilled" ? scope.value : null));
-    if (exhausted) throw new WebPteError("gpu", `The GPU is out of memory. ${exhausted.message}`);
-    if (invalid) throw new WebPteError("gpu", `WebGPU refused a command. ${invalid.message}`);
-    if (outcome.status === "rejected" && !(outcome.reason instanceof WebPteError)) {
+    const cause =
+      outcome.status === "rejected" && !(outcome.reason instanceof WebPteError) ? outcome.reason : undefined;
+    const fault = exhausted ?? invalid ?? cause;
+    if (fault) {
       await Promise.race([lost, new Promise((resolve) => setTimeout(resolve, LOSS_NOTICE_MS))]);
-      throw loss ?? new WebPteError("gpu", `WebGPU failed. ${outcome.reason?.message}`, { cause: outcome.reason });
+      const what = exhausted ? "The GPU is out of memory" : invalid ? "WebGPU refused a command" : "WebGPU failed";
+      throw loss ?? new WebPteError("gpu", `${what}. ${fault.message}`, { cause });
     }
     if (loss) throw loss;
     return result as Promise<Awaited<T>>;

@@ -47,3 +47,20 @@ async function nudgeWhileWaiting(device: GPUDevice, state: Waiting): Promise<voi
   }
   state.looping = false;
 }
+
+/** Awaits `mapped`, a `mapAsync` on `device`, without the browser's delay. */
+export async function untilMapped<T>(device: GPUDevice, mapped: Promise<T>, ownPace?: Pace): Promise<T> {
+  const state = waiting.get(device) ?? { count: 0, busyFrom: 0, busyUntil: 0, looping: false, pace: { ms: 0 } };
+  waiting.set(device, state);
+  const [pace, start] = [ownPace ?? state.pace, performance.now()];
+  const busyFrom = start + Math.max(pace.ms - 2 * TIMER_SLACK_MS, 0);
+  state.busyFrom = state.count++ ? Math.min(state.busyFrom, busyFrom) : busyFrom;
+  state.busyUntil = busyFrom + MOST_BUSY_MS;
+  if (!state.looping) void nudgeWhileWaiting(device, state);
+  try {
+    return await mapped;
+  } finally {
+    state.count--;
+    pace.ms = performance.now() - start;
+  }
+}
