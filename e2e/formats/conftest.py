@@ -4,13 +4,13 @@ import suites
 
 @pytest.fixture
 def check_suite(store, check_case, subtests):
-    """Checks each case of `suite(*args)` as a subtest, and returns how many there are."""
+    """Checks each case of `suite(*args)` as a subtest, and returns those that pass."""
 
     def check(lowering, suite, *args):
-        cases = suites.tolerances(store, suite, *args)
-        for name, tolerance in cases.items():
+        passed = []
+        for name, tolerance in suites.tolerances(store, suite, *args).items():
             with subtests.test(name):
-                check_case(name, lowering, tolerance, suites.build, name, suite, *args)
-        return len(cases)
+                passed.append(check_case(name, lowering, tolerance, suites.build, name, suite, *args))
+        return passed
 
     return check

@@ -1,8 +1,10 @@
 """Declares a model that a stock flow quantizes and delegates, in a line."""
 
 import copy
+import functools
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 
 import pytest
@@ -35,10 +37,29 @@ def partitioners(lowering):
     ]
 
 
+@functools.cache
+def stand_in(name):
+    """A pure op with an out variant that computes `et_vk.NAME`, and that `exported` renames to it."""
+    import_module("executorch.backends.vulkan.custom_ops_lib")
+    op = getattr(torch.ops.et_vk, name).default
+    inputs, results = re.sub(r"\(\w!\)", "", str(op._schema)).removeprefix(f"et_vk::{name}(").split(") -> ")
+    outs = [f"Tensor({letter}!)" for letter in "abc"[: len(op._schema.returns)]]
+    named = ", ".join(f"{out} out{i}" for i, out in enumerate(outs))
+    torch.library.define(f"et_xx::{name}", f"({inputs}) -> {results}")
+    torch.library.define(f"et_xx::{name}.out", f"({inputs}, *, {named}) -> ({', '.join(outs)})")
+
+    def on_copies(*args):
+        return op(*(arg.clone() if torch.is_tensor(arg) else arg for arg in args))
+
+    torch.library.impl(f"et_xx::{name}", "CompositeExplicitAutograd", on_copies)
+    return getattr(torch.ops.et_xx, name)
+
+
 def exported(case, lowering):
     """A suite of one case."""
     from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 
+    from webpte.exporter.golden import golden_runs
     from webpte.exporter.lowerings import serialize
 
     import_module("executorch.kernels.quantized")
@@ -55,10 +76,12 @@ def exported(case, lowering):
     config = EdgeCompileConfig(_check_ir_validity=False)
     edge = to_edge_transform_and_lower(copy.deepcopy(source), partitioner=delegates, compile_config=config)
     program = serialize(edge.to_executorch())
+    program = replace(program, pte=program.pte.replace(b"et_xx::", b"et_vk::"))
     assert all(op.encode() in program.pte for op in case.ops), f"the file lacks one of {case.ops}"
     assert not delegates or b"Backend" in program.pte, "nothing was delegated"
-    reference = no_worse_than_stock(model, program, calls) if case.whole else answers(source, program, calls)
-    return {case.name: (program, *reference)}
+    if case.whole:
+        return {case.name: (program, *no_worse_than_stock(program, golden_runs(model, calls)))}
+    return {case.name: (program, *answers(source, program, calls))}
 
 
 def export_test(lowering, *cases):

@@ -89,13 +89,11 @@ def answers(source, program, calls=None):
     return runs, next((NARROW[dtype] for dtype in runs[0].dtypes if dtype in NARROW), CLOSE)
 
 
-def no_worse_than_stock(model, program, calls):
-    """The unquantized model's fp64 answers, with a tenth more room than the stock runtime needs to meet them."""
-    from webpte.exporter.golden import golden_runs
-
-    runs, unlimited = golden_runs(model, calls), Tolerance(atol=None)
+def no_worse_than_stock(program, runs):
+    """For the fp64 runs of a model before quantizing: a tenth more error than the stock runtime has on them."""
+    calls = [tuple(map(torch.from_numpy, run.inputs)) for run in runs]
     errors = [
-        compare(stock.astype("float32"), golden, "float32", unlimited).l2
+        compare(stock.astype("float32"), golden, "float32", Tolerance(atol=None)).l2
         for run, other in zip(runs, stock_runs(program, calls), strict=True)
         for golden, stock in zip(run.expected, other.expected, strict=True)
     ]

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from exports import export, export_test
+from exports import export, export_test, stand_in
 from quantizers import dynamic_int4, static_int8, weights_int4
-from table import nn, torch
+from table import F, nn, torch
 
 
 def integers(low, high, *shape, dtype="int8"):
@@ -33,7 +33,7 @@ def round_trips(x, scale, zero):
     return *rounded, *real
 
 
-def affine_round_trips(x):
+def affine(x, stored):
     ops, results = torch.ops.torchao, []
     for mapping, block in [
         ("ASYMMETRIC", [1, 1, 8]),
@@ -42,7 +42,8 @@ def affine_round_trips(x):
     ]:
         scale, zero = ops.choose_qparams_affine(x, mapping, block, torch.int8, -8, 7, None, torch.float32, torch.int8)
         q = ops.quantize_affine(x, block, scale, zero, torch.int8, -8, 7)
-        results += [zero, ops.dequantize_affine(q, block, scale, zero, torch.int8, -8, 7)]
+        # The exporter would drop a round trip, so other integers are dequantized.
+        results += [q, zero, ops.dequantize_affine(stored, block, scale, zero, torch.int8, -8, 7)]
     return results
 
 
@@ -56,15 +57,20 @@ def embeddings(ids, packed, scale, zero):
     )
 
 
-def training(logits, labels, x, packed, scale):
-    ops = torch.ops.et_vk
-    loss, gradient = ops.fused_ce(logits, labels, 3.0)
-    update = ops.linear_dW(gradient, x)
-    return loss, update, ops.linear_q4gsw_backward(gradient, packed, scale, 8), ops.q4gsw_requant(update, scale, 8)
+def training(logits, labels, x):
+    loss, gradient = torch.ops.et_vk.fused_ce(logits, labels, 3.0)
+    return loss, torch.ops.et_vk.linear_dW(gradient, x), F.silu(x) * x.cos(), torch.ops.et_vk.grid_priors(x, 4, 0.5)
 
 
-def adamw(*tensors):
-    return torch.ops.et_vk.adamw_step(*tensors, 0.1, 0.9, 0.99, 1e-8, 0.01, 0.19, 0.0199)
+def updates():
+    """ExecuTorch can't export these three from PyTorch 2.13, so they go into the file under stand-ins."""
+    backward, requant, adamw = map(stand_in, ["linear_q4gsw_backward", "q4gsw_requant", "adamw_step"])
+
+    def step(gradient, packed, scale, weight, mean, power):
+        results = backward(gradient, packed, scale, 8), requant(weight / 4, scale, 8)
+        return *results, *adamw(weight, mean, power, weight.sin(), 0.1, 0.9, 0.99, 1e-8, 0.01, 0.19, 0.0199)
+
+    return step
 
 
 def tied_head():
@@ -85,6 +91,16 @@ vulkan_int8 = partial(export, quantize=static_int8)
 
 test_top_level = export_test(
     "stock-portable",
+    export(
+        "updates",
+        updates,
+        (2, 3, 12),
+        integers(0, 256, 12, 8, dtype="uint8"),
+        scales(2, 12),
+        (12, 15),
+        (12, 15),
+        scales(12, 15),
+    ),
     export("round trips", lambda: round_trips, (2, 3, 8), scales(3), integers(-9, 9, 3, dtype="int64")),
     export(
         "embeddings", lambda: embeddings, [[4, 0], [2, 2]], integers(0, 256, 5, 8, dtype="uint8"), scales(5, 2), (5, 2)
@@ -93,7 +109,7 @@ test_top_level = export_test(
 
 test_vulkan = export_test(
     "stock-vulkan",
-    export("affine", lambda: affine_round_trips, (2, 3, 8), ops=("choose_qparams_affine",)),
+    export("affine", lambda: affine, (2, 3, 8), integers(-8, 8, 2, 3, 8), ops=("choose_qparams_affine",)),
     export("4-bit weights", tied_head, [[1, 9, 4]], quantize=weights_int4, ops=("embedding_q4gsw", "linear_q4gsw")),
     export(
         "8da4w", split_heads, (1, 5, 64), quantize=dynamic_int4, dynamic=((1, 9),), more=[[(1, 1, 64)]], ops=("dq8ca",)
@@ -102,13 +118,6 @@ test_vulkan = export_test(
     vulkan_int8("int8 convolution", convolutions, (2, 3, 7, 6), ops=("q8ta_conv2d",)),
     vulkan_int8("int8 transposed", lambda: nn.ConvTranspose2d(4, 6, (3, 2), 2), (1, 4, 3, 5), ops=("2d_transposed",)),
     export(
-        "training",
-        lambda: training,
-        (4, 12),
-        integers(-1, 12, 4, dtype="int32"),
-        (4, 16),
-        integers(0, 256, 12, 8, dtype="uint8"),
-        scales(2, 12),
+        "training", lambda: training, (4, 12), lambda: torch.tensor([3, -1, 11, 0]).int(), (4, 16), ops=("fused_ce",)
     ),
-    export("adamw", lambda: adamw, (9,), (9,), scales(9), (9,), ops=("adamw_step",)),
 )

@@ -5,7 +5,7 @@ import random
 import pytest
 from catalog import build_catalog_case, describe_catalog
 from harvest import harvest, modules_in
-from suites import listing
+from suites import listing, tolerances
 
 from webpte.compare import Tolerance
 
@@ -43,4 +43,8 @@ def test_catalog(check_catalog, shard):
 )
 def test_stand_alone_op_tests(store, check_suite, backend, lowering, most_per_test, shard):
     modules = listing(store, modules_in, f"executorch.backends.{backend}.test.ops")[shard::SHARDS]
-    assert sum(check_suite(lowering, harvest, module, most_per_test) for module in modules) > 0
+    count = 0
+    for module in modules:
+        check_suite(lowering, harvest, module, most_per_test)
+        count += len(tolerances(store, harvest, module, most_per_test))
+    assert count, "nothing was exported"

@@ -19,9 +19,16 @@ def branches(*layers):
 def elementwise(x, y):
     size = x.abs() + 0.5
     plain = [x.ceil(), x.floor(), x.cos(), x.sin(), x.exp(), -x, x.sigmoid(), x.tanh(), x**2, x.clamp(-0.5, 0.3)]
-    activations = [F.gelu(x), F.hardswish(x), F.leaky_relu(x, 0.2), F.elu(x, 0.7), F.hardtanh(x), x.softmax(-1)]
+    activations = [
+        F.gelu(x),
+        F.gelu(x, approximate="tanh"),
+        F.hardswish(x),
+        F.leaky_relu(x, 0.2),
+        F.elu(x, 0.7),
+        F.hardtanh(x),
+    ]
     pairs = [(x + y).relu(), x - y, x * y, y / size, x.maximum(y), x.minimum(y)]
-    return *plain, *activations, *pairs, size.log(), size.sqrt(), size.rsqrt()
+    return *plain, *activations, *pairs, size.log(), size.sqrt(), size.rsqrt(), x.softmax(-1)
 
 
 def shapes(x):

@@ -1,0 +1,47 @@
+"""Pretrained models as ExecuTorch's guides export them for phones. Their weights are downloaded once."""
+
+import pytest
+from exports import export, export_test
+from language_models import golden_steps, load_reference, stock_llama, transformers
+from quantizers import static_int8
+from references import no_worse_than_stock
+from table import F, torch
+from test_real_models import RELATIVE_L2, build_minilm, first_output
+
+from webpte.exporter.program import Program
+from webpte.generation import Generator
+
+pytestmark = pytest.mark.slow
+
+FLAGS_8DA4W = "-kv --use_sdpa_with_kv_cache -X --xnnpack-extended-ops -qmode 8da4w -G 32 -E 4,32"
+# "The capital of France is" and " Paris", in SmolLM2's tokens.
+QUESTION, ANSWER = [504, 3575, 282, 4649, 314], 7042
+
+
+def test_minilm(check_case):
+    check_case("all-MiniLM-L6-v2", "stock-xnnpack", RELATIVE_L2, build_minilm, "stock-xnnpack")
+
+
+test_resnet = export_test(
+    "stock-xnnpack",
+    export(
+        "resnet-50 int8",
+        lambda: first_output(transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")),
+        lambda: F.interpolate(torch.randn(1, 3, 14, 14), 224, mode="bicubic"),
+        quantize=static_int8,
+        whole=True,
+    ),
+)
+
+
+def smollm2():
+    model = load_reference("HuggingFaceTB/SmolLM2-135M-Instruct")
+    program = Program(stock_llama(model, FLAGS_8DA4W))
+    runs = golden_steps(model, [*QUESTION, ANSWER, 30, 657, 314, 260], [5, 1, 1, 3])
+    return {"SmolLM2-135M 8da4w": (program, *no_worse_than_stock(program, runs))}
+
+
+def test_smollm2(check_suite, request):
+    for stored in check_suite("stock-xnnpack", smollm2):
+        with Generator(request.getfixturevalue("browser"), stored.pte) as generator:
+            assert generator.generate(QUESTION, max_tokens=2).tokens[0] == ANSWER
