@@ -31,7 +31,9 @@ class _Layer(CacheLayerMixin):  # type: ignore[misc]
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> tuple[Any, Any]:
         self.state[:, :, self.new_positions] = torch.cat([keys, values], -1)
-        self.filled = self.filled + keys.shape[2]
+        was_empty, self.filled = isinstance(self.filled, int) and self.filled == 0, self.filled + keys.shape[2]
+        if was_empty:  # tracing a slice would rule out a source that fills the state
+            return keys, values
         self._expose()
         return self.keys, self.values
 

@@ -69,6 +69,7 @@ export class Sampler {
     pass.dispatchWorkgroups(1);
     pass.end();
     const reader = this.idleReaders.pop() ?? this.buffer(1, GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST);
+    reader.label = "token";
     encoder.copyBufferToBuffer(this.token, 0, reader, 0, WORD);
 
     await undefined; // a buffer that is being mapped can't be submitted
