@@ -7,9 +7,11 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from bench.store import VERSION, Json
+from webpte.files import write_atomically
 from webpte.timing import format_profile, format_summary
 
 Row = list[str]
+START, END = "<!-- results -->", "<!-- end of results -->"
 PEER_COLUMNS = ("ort", "ortOurWait")
 
 
@@ -129,6 +131,15 @@ def _python_row(python: Json) -> Row:
 
 
 def format_report(results: list[Json]) -> str:
+    """Each adapter's tables stand under its name."""
+    by_adapter: dict[str, list[Json]] = {}
+    for result in results:
+        title = f"{result['adapter']}, {result['chrome']}" if "adapter" in result else "No browser"
+        by_adapter.setdefault(title, []).append(result)
+    return "\n\n".join(f"### {title}\n\n{_format_tables(members)}" for title, members in by_adapter.items())
+
+
+def _format_tables(results: list[Json]) -> str:
     def measuring(kind: str) -> list[Json]:
         return [result for result in results if result["measure"] == kind]
 
@@ -137,7 +148,6 @@ def format_report(results: list[Json]) -> str:
 
     comparison = "webpte|ORT|Speed-up|ORT, our wait|Speed-up|ORT's form"
     sections = [
-        *dict.fromkeys(f"{r['adapter']}, {r['chrome']}" for r in results if "adapter" in r),
         _table(f"Latency, ms (p10-p90)|{comparison}", _latency_rows(measuring("latency"))),
         _table(f"Generation, ms (p10-p90)|Tokens/s|{comparison}", _generation_rows(measuring("generation"))),
         _table("Lowering|ms|Undelegated|Ratio", _lowering_rows(results)),
@@ -176,14 +186,29 @@ def format_report(results: list[Json]) -> str:
 
 
 def format_profiles(results: list[Json]) -> str:
-    entries = [(result["name"], entry) for result in results for entry in result["entries"] if "profile" in entry]
-    return "\n\n".join(f"{name}, {entry['label']}\n{format_profile(entry['profile'])}" for name, entry in entries)
+    return "\n\n".join(
+        f"{result['name']}, {task}, {entry['label']}\n{format_profile(profile)}"
+        for result in results
+        for entry in result["entries"]
+        for task, profile in entry.get("profiles", {"run": entry.get("profile")}).items()
+        if profile
+    )
+
+
+def write_section(page: Path, text: str) -> None:
+    """Replaces what stands between the page's two markers."""
+    before, marker, rest = page.read_text().partition(START)
+    _, end, after = rest.partition(END)
+    if not (marker and end):
+        raise SystemExit(f"{page} lacks {START} and {END}.")
+    write_atomically(page, f"{before}{START}\n\n{text}\n\n{END}{after}".encode())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.results", description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="what `python -m bench.run` wrote")
     parser.add_argument("--kernels", nargs="*", metavar="NAME", help="print these workloads' profiles, or all")
+    parser.add_argument("--write", type=Path, metavar="PAGE", help="put the tables into docs/performance.md, say")
     arguments = parser.parse_args()
     results: dict[tuple[str, str], Json] = {}
     for path in arguments.files:
@@ -192,7 +217,11 @@ def main() -> None:
             raise SystemExit(f"{path} is not a benchmark result of version {VERSION}.")
         results |= {(result["name"], result.get("adapter", "")): result for result in report["results"]}
     chosen = [result for result in results.values() if not arguments.kernels or result["name"] in arguments.kernels]
-    print(format_report(chosen) if arguments.kernels is None else format_profiles(chosen))
+    text = format_report(chosen) if arguments.kernels is None else format_profiles(chosen)
+    if arguments.write:
+        write_section(arguments.write, text)
+    else:
+        print(text)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 // A workload that generates tokens: its tasks, how a runtime is timed and checked on them, and webpte's side.
 import type * as Generation from "../../web/src/generate/index.js";
+import type { Model } from "../../web/src/index.js";
 import { type Column, type Entry, mapValues, repeat, timed } from "./entry.js";
-import type { LoadOptions } from "./ours.js";
+import { importRuntime, type LoadOptions, withoutShaders } from "./ours.js";
 
 export interface Case {
   prompt: number[];
@@ -63,9 +64,26 @@ export async function enterGenerator(
   return { timers: mapValues(tasks, (task) => mapValues(generators, timer(task))), firstResultMs };
 }
 
+let opened: { folder: string; options: LoadOptions; manifest: Manifest; model?: Model };
+
+/** The kernels of a task's prefill, of its first decode step, or of its encoder and a step. Sampling is left out. */
+export async function profileTask({ task }: { task: string }) {
+  opened.model ??= await (await importRuntime()).load(`${opened.folder}/model.pte`, opened.options);
+  const { timed, cases } = opened.manifest.tasks[task];
+  const { prompt, audio } = cases[0];
+  const [tokens, position] = timed === "first" ? [prompt, 0] : [[0], prompt.length];
+  const samples = audio && { data: repeat(audio.block, new Float32Array(audio.length)), shape: [1, audio.length] };
+  const encoder = samples ? await opened.model.method("encode").profile(samples) : [];
+  const step = await opened.model
+    .method("forward")
+    .profile({ data: tokens, shape: [1, tokens.length] }, { data: [position], shape: [1] });
+  return withoutShaders([...encoder, ...step]);
+}
+
 export async function openOurGenerator(folder: string, options: LoadOptions): Promise<Entry> {
   const { loadGenerator }: typeof Generation = await import(`${location.origin}/generate.js`);
   const manifest = await fetchManifest(folder);
+  opened = { folder, options, manifest };
   const prompts = new Map(
     allCases(manifest).map((given) => {
       const { audio, prompt } = given;

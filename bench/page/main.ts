@@ -8,6 +8,7 @@ import { openPeerGenerator } from "./peer-generation.js";
 import { usage } from "./spy.js";
 
 export { copyFor } from "./copy.js";
+export { profileTask } from "./generation.js";
 export { countDiffering, describe, profile, timeLength } from "./ours.js";
 
 let timers: Entry["timers"];

@@ -7,13 +7,15 @@ import { check, enter, fetchWorkload, type Run, type Workload } from "./workload
 
 export type LoadOptions = Parameters<typeof Runtime.load>[1];
 
+export const importRuntime = (): Promise<typeof Runtime> => import(`${location.origin}/webpte.js`);
+
 let workload: Workload;
 let method: ReturnType<Awaited<ReturnType<typeof Runtime.load>>["method"]>;
 
 const run: Run = async (inputs) => ((await method.run(...inputs))[0] as OutputTensor).data as Float32Array;
 
 export async function openOurs(folder: string, options: LoadOptions): Promise<Entry> {
-  const { load }: typeof Runtime = await import(`${location.origin}/webpte.js`);
+  const { load } = await importRuntime();
   workload = await fetchWorkload(`${folder}/workload.json`);
   const bytes = await fetchBytes(`${folder}/model.pte`);
   return enter(workload, async () => {
@@ -22,10 +24,10 @@ export async function openOurs(folder: string, options: LoadOptions): Promise<En
   });
 }
 
-export async function profile() {
-  const dispatches = await method.profile(...workload.cases[0].inputs);
-  return dispatches.map(({ kernel, ops, shape, ms }) => ({ kernel, ops, shape, ms }));
-}
+export const withoutShaders = <T extends { wgsl: string }>(dispatches: T[]) =>
+  dispatches.map(({ wgsl, ...rest }) => rest);
+
+export const profile = async () => withoutShaders(await method.profile(...workload.cases[0].inputs));
 
 export async function describe() {
   const { dispatches, bytes } = await method.describe(workload.cases[0].inputs.map(({ shape }) => shape));

@@ -71,8 +71,7 @@ def run_batch(trials: list[Trial], cold: bool) -> Iterator[str]:
             measure.from_python(trial)
         if kind in ("latency", "generation"):
             trial.interleave()
-        if kind in ("latency", "flops", "bandwidth"):
-            measure.plans_and_kernels(trial)
+        measure.plans_and_kernels(trial)
         yield f"timed {trial.result['name']}"
     if repeated := [trial for trial in trials if trial.settings.identical and trial.manifest["measure"] == "latency"]:
         together(measure.repeatability, repeated)

@@ -30,16 +30,24 @@ def _new_lengths(frame: Frame, manifest: Json) -> list[Json]:
     return results
 
 
+def _profile(trial: Trial, entry: Entry, call: str, **argument: str) -> list[Json]:
+    profiles = []
+    for _ in range(min(PROFILE_RUNS, trial.settings.repeats)):
+        trial.keep_warm()
+        profiles.append(entry.frame.call(call, **argument))
+    return median_profile(profiles)
+
+
 def _examine(trial: Trial, entry: Entry) -> None:
     manifest, settings, facts = trial.manifest, trial.settings, entry.facts
+    if manifest["measure"] == "generation":
+        tasks = manifest["tasks"] if settings.kernels else []
+        facts["profiles"] = {task: _profile(trial, entry, "profileTask", task=task) for task in tasks}
+        return
     facts |= entry.frame.call("describe")
     facts["bytes"]["file"] = (settings.cache / manifest["name"] / "model.pte").stat().st_size
     if settings.kernels or manifest["measure"] != "latency":
-        profiles = []
-        for _ in range(min(PROFILE_RUNS, settings.repeats)):
-            trial.keep_warm()
-            profiles.append(entry.frame.call("profile"))
-        facts["profile"] = median_profile(profiles)
+        facts["profile"] = _profile(trial, entry, "profile")
         facts["kernelMs"] = sum(dispatch["ms"] for dispatch in facts["profile"])
     if manifest["measure"] == "flops":
         facts["tflops"] = manifest["flops"] / facts["kernelMs"] / 1e9
