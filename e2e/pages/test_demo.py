@@ -170,11 +170,24 @@ def test_search(page, demo):
 
 
 @pytest.mark.slow
-def test_classifying_a_file(page, demo):
+def test_classifying_a_file_and_the_camera(page, demo):
     open_view(page, demo, "classify")
-    page.set_input_files("#image-file", ROOT / "docs" / "demo.png")
+    page.set_input_files("#image-file", ROOT / "docs" / "demo.webp")
     settled(page, "#labels li")
+    from_file = page.inner_text("#labels li span")
     assert "web site" in page.inner_text("#labels")
+    page.evaluate("""() => {
+      const { naturalWidth: width, naturalHeight: height } = photo;
+      const canvas = Object.assign(document.createElement("canvas"), { width, height });
+      setInterval(() => canvas.getContext("2d").drawImage(photo, 0, 0), 500);
+      navigator.mediaDevices.getUserMedia = async () => (globalThis.stream = canvas.captureStream());
+      labels.replaceChildren();
+    }""")
+    page.get_by_role("button", name="Use the camera").click()
+    settled(page, "#labels li")
+    assert from_file in page.inner_text("#labels")
+    page.get_by_role("button", name="Stop the camera").click()
+    assert not page.evaluate("stream.active")
 
 
 @pytest.mark.slow
@@ -188,10 +201,27 @@ def test_chat(page, demo):
     settled(page, "#send")
 
 
+MICROPHONE = """(wav) => void (navigator.mediaDevices.getUserMedia = async () => {
+  const context = new AudioContext();
+  const buffer = await context.decodeAudioData(Uint8Array.from(wav).buffer);
+  const source = new AudioBufferSourceNode(context, { buffer });
+  source.onended = () => (globalThis.said = true);
+  source.start(context.currentTime + 1);
+  return source.connect(context.createMediaStreamDestination()).stream;
+})"""
+
+
 @pytest.mark.slow
-def test_speech(page, demo, tmp_path):
+@pytest.mark.parametrize("source", ["file", "microphone"])
+def test_speech(page, demo, tmp_path, source):
     subprocess.run(["espeak-ng", "-s", "130", "-w", tmp_path / "said.wav", "Good morning, how are you?"], check=True)
     open_view(page, demo, "speech")
-    page.set_input_files("#audio-file", tmp_path / "said.wav")
+    if source == "file":
+        page.set_input_files("#audio-file", tmp_path / "said.wav")
+    else:
+        page.evaluate(MICROPHONE, list((tmp_path / "said.wav").read_bytes()))
+        page.get_by_role("button", name="Record", exact=True).click()
+        page.wait_for_function("globalThis.said")
+        page.get_by_role("button", name="Stop and transcribe").click()
     settled(page, ".status:has-text('of audio took')")
     assert "good morning" in page.inner_text("#transcript").lower()

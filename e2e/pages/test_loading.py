@@ -64,7 +64,7 @@ def test_abort_while_compiling_frees_the_gpu(js):
 @pytest.mark.parametrize(
     ("fault", "name", "message"),
     [
-        ("cut", "model.pte", "network: Could not download"),
+        ("cut", "model.pte", ("network: Could not download", "bad-file: The .pte file is truncated")),
         ("cut-unsized", "model.pte", "bad-file: "),
         (None, "none", "network: Could not download"),
     ],

@@ -1,5 +1,4 @@
 // Small helpers for the page. Text always goes in as text.
-import type { AdapterInfo } from "../src/types.js";
 
 export const byId = <T extends HTMLElement = HTMLElement>(id: string) => document.getElementById(id) as T;
 
@@ -11,11 +10,6 @@ export function create<Tag extends keyof HTMLElementTagNameMap>(
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);
   return element;
-}
-
-export function showAdapter({ vendor, architecture, description, software }: AdapterInfo): void {
-  byId("adapter").textContent = `WebGPU: ${description || `${vendor} ${architecture}`.trim() || "unnamed adapter"}`;
-  byId("software").hidden = !software;
 }
 
 export function showFigures(list: HTMLElement, figures: Record<string, string | number>): void {

@@ -1,4 +1,3 @@
-import { showAdapter } from "./dom.js";
 import { fetchAsset } from "./server.js";
 import type { Status } from "./status.js";
 
@@ -6,7 +5,6 @@ export async function openGenerator(asset: string, status: Status) {
   const { folder } = await fetchAsset(asset, status);
   const { loadGenerator } = await import("../src/generate/index.js");
   const generator = await loadGenerator(folder, { onProgress: status.onProgress });
-  showAdapter(generator.adapter);
   status.ready();
   return generator;
 }

@@ -1,4 +1,5 @@
 // The demo: one view for each section of the page, started when it is first shown.
+import { byId } from "./dom.js";
 import { Status } from "./status.js";
 import { chat } from "./views/chat.js";
 import { check } from "./views/check.js";
@@ -25,5 +26,13 @@ function show(): void {
   void status.persist(() => view(status));
 }
 
+async function showAdapter(): Promise<void> {
+  const info = (await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" }))?.info;
+  const name = info?.description || `${info?.vendor} ${info?.architecture}`.trim() || "unnamed adapter";
+  byId("adapter").textContent = info ? `WebGPU: ${name}` : "No WebGPU";
+  byId("software").hidden = !info?.isFallbackAdapter;
+}
+
 addEventListener("hashchange", show);
 show();
+void showAdapter();

@@ -35,7 +35,7 @@ def _export(source: str, quantize: str | None, folder: Path) -> None:
 
     _announce(f"Downloading {source}")
     export_pretrained(
-        source, folder, quantize=quantize, progress=lambda stage: _announce(stage.replace(str(folder), "it"))
+        source, folder, quantize=quantize, progress=lambda stage: _announce(stage.replace(str(folder), "the files"))
     )
 
 

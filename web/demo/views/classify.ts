@@ -1,5 +1,5 @@
 import { type ImageSource, load, type OutputTensor, type TensorSpec } from "../../src/index.js";
-import { byId, formatMs, nextFrame, onFiles, onLeave, showAdapter, showRanking, timed } from "../dom.js";
+import { byId, formatMs, nextFrame, onFiles, onLeave, showRanking, timed } from "../dom.js";
 import { ask, fetchAsset } from "../server.js";
 import type { Status } from "../status.js";
 
@@ -16,7 +16,6 @@ export async function classify(status: Status): Promise<void> {
   const { image_mean: mean, image_std: std } = await ask<Record<string, number[]>>(`${folder}preprocessor_config.json`);
   const model = await load(`${folder}model.pte`, { onProgress: status.onProgress });
   const shape = (model.method().signature.inputs[0] as TensorSpec).shape.with(0, 1);
-  showAdapter(model.adapter);
   status.ready();
 
   async function name(image: ImageSource): Promise<void> {

@@ -8,18 +8,7 @@ import {
   type ModelMethod,
   type ValueSpec,
 } from "../../src/index.js";
-import {
-  bar,
-  byId,
-  create,
-  formatBytes,
-  formatMs,
-  onFiles,
-  onSubmit,
-  showAdapter,
-  showFigures,
-  timed,
-} from "../dom.js";
+import { bar, byId, create, formatBytes, formatMs, onFiles, onSubmit, showFigures, timed } from "../dom.js";
 import { exampleInput, formatOutput } from "../examples.js";
 import type { Status } from "../status.js";
 
@@ -114,7 +103,6 @@ export function inspect(status: Status): void {
       byId("inspected").hidden = true;
       status.busy(`Loading ${name}`);
       model = await load(source, { data });
-      showAdapter(model.adapter);
       chooser.replaceChildren(...model.methods.map(({ name }) => new Option(name, name, false, name === "forward")));
       byId("model-name").textContent = name;
       byId("inspected").hidden = false;

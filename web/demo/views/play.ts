@@ -1,7 +1,7 @@
 // The built-in model (webpte/demo/coral.py), one run for each frame.
 import { load, type OutputTensor, type TensorSpec } from "../../src/index.js";
 import { Brush } from "../brush.js";
-import { byId, create, formatMs, nextFrame, onSubmit, showAdapter, showFigures, timed } from "../dom.js";
+import { byId, create, formatMs, nextFrame, onSubmit, showFigures, timed } from "../dom.js";
 import type { Status } from "../status.js";
 
 /** The colours are the water's, and the coral's at the left and the right. */
@@ -34,7 +34,6 @@ function speciesChooser(): () => [rates: number[], palette: number[][]] {
 export async function play(status: Status): Promise<void> {
   const settings = speciesChooser();
   const [model, loadMs] = await timed(() => load("coral.pte"));
-  showAdapter(model.adapter);
   status.ready();
   const { inputs, ops } = model.method().signature;
   const figures = {

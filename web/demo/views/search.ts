@@ -1,5 +1,5 @@
 import { load, type OutputTensor, type TensorSpec } from "../../src/index.js";
-import { byId, formatMs, showAdapter, showRanking, timed } from "../dom.js";
+import { byId, formatMs, showRanking, timed } from "../dom.js";
 import { fetchAsset } from "../server.js";
 import type { Status } from "../status.js";
 
@@ -10,7 +10,6 @@ export async function search(status: Status): Promise<void> {
   const tokenizer = await (await import("../../src/generate/index.js")).loadTokenizer(folder);
   const model = await load(`${folder}model.pte`, { onProgress: status.onProgress });
   const longest = (model.method().signature.inputs[0] as TensorSpec).shape[1];
-  showAdapter(model.adapter);
   status.ready();
 
   /** The mean of the tokens' states, at unit length. */

@@ -50,7 +50,12 @@ function upload(image: ImageSource, size: [number, number], scratch: Scratch): G
   const usage = GPUTextureUsage.TEXTURE_BINDING | GPUTextureUsage.COPY_DST | GPUTextureUsage.RENDER_ATTACHMENT;
   const texture = scratch.own(() => device.createTexture({ size, format: "rgba8unorm", usage }));
   try {
-    scratch.watched(() => device.queue.copyExternalImageToTexture({ source: still(image, size) }, { texture }, size));
+    scratch.watched(() => {
+      // Firefox can't copy an ImageData as an image.
+      const bytes = "data" in image && image.data instanceof Uint8ClampedArray && image.data;
+      if (bytes) device.queue.writeTexture({ texture }, bytes, { bytesPerRow: 4 * size[0] }, size);
+      else device.queue.copyExternalImageToTexture({ source: still(image, size) }, { texture }, size);
+    });
   } catch (cause) {
     throw new Mismatch(`the image can't be read (${(cause as Error).message})`, { cause });
   }
