@@ -36,6 +36,9 @@ SHRUNK = {
         "LlamaForCausalLM",
         _DECODER | {"rope_parameters": _LLAMA3_ROPE | {"low_freq_factor": 1.0, "high_freq_factor": 4.0}},
     ),
+    "long": ("LlamaForCausalLM", _DECODER | {"max_position_embeddings": 4096}),
+    # Its tied table is larger than a binding may be by default, even in int8.
+    "wide": ("LlamaForCausalLM", _DECODER | {"vocab_size": 66_000, "hidden_size": 2048, "tie_word_embeddings": True}),
     "qwen2": ("Qwen2ForCausalLM", _DECODER),
     "qwen3": ("Qwen3ForCausalLM", _DECODER | {"head_dim": 32}),
     "gemma2": ("Gemma2ForCausalLM", _DECODER | _WINDOWED | {"attn_logit_softcapping": 1.0}),
@@ -55,6 +58,7 @@ SHRUNK = {
     ),
     "bert": ("BertForMaskedLM", _IDS | _BLOCK | {"max_position_embeddings": CONTEXT}),
     "bert-classifier": ("BertForSequenceClassification", _IDS | _BLOCK | {"max_position_embeddings": CONTEXT}),
+    "mpnet": ("MPNetModel", _IDS | _BLOCK | {"max_position_embeddings": CONTEXT}),
     "vit": ("ViTForImageClassification", _BLOCK | {"image_size": 16, "patch_size": 4}),
     "resnet": ("ResNetForImageClassification", {"embedding_size": 8, "hidden_sizes": [32], "depths": [1]}),
     "mamba": ("MambaForCausalLM", _IDS | {"hidden_size": 16, "num_hidden_layers": 1}),
@@ -220,7 +224,8 @@ def build_shrunk(family, quantize=None, precision="f32"):
             native = type(model).from_pretrained(source, dtype=torch.float16, attn_implementation="eager")
             model.load_state_dict(native.state_dict())
         tokens = np.random.default_rng(0).integers(3, 250, 20).tolist()
-        prompt, inputs, runs = tokens[:7], torch.tensor([tokens[:7]]), []
+        prompt = tokens * 2 if model.config.is_encoder_decoder else tokens[:7]
+        inputs, runs = torch.tensor([prompt]), []
         if family == "whisper":
             extract = transformers.WhisperFeatureExtractor.from_pretrained(source)
             prompt, inputs = None, extract(chirp(12000), sampling_rate=16000, return_tensors="pt").input_features
@@ -228,12 +233,25 @@ def build_shrunk(family, quantize=None, precision="f32"):
         elif model.config.is_encoder_decoder:
             runs = [golden_encoding(model, inputs.numpy(), inputs, native)]
         runs += golden_steps(model, tokens, [5, 1, 1, 12, 1], inputs if runs else None, native)
-        expected = {"prompt": prompt, "tokens": greedy(model, inputs, 16)}
+        task = {"task": "transcribe"} if family == "whisper" else {}
+        expected = {"prompt": prompt, "tokens": greedy(model, inputs, 16, **task)}
         if family == "whisper":
             expected["languages"] = {code: greedy(model, inputs, 16, language=code) for code in ("en", "fr", "de")}
         if family == "llama":
             expected |= _texts(model, transformers.AutoTokenizer.from_pretrained(source))
         return export_case(source, expected, quantize=quantize, precision=precision, context=CONTEXT), runs
+
+
+def build_large(family, length, quantize):
+    with tempfile.TemporaryDirectory() as folder:
+        source = save_shrunk(family, folder)
+        model = load_reference(source, quantize)
+        tokens = np.random.default_rng(0).integers(3, model.config.vocab_size, length).tolist()
+        tokens[-2] = model.config.vocab_size - 1
+        expected = {"prompt": tokens, "tokens": greedy(model, torch.tensor([tokens]), 4)}
+        lengths = [len(piece) for piece in np.array_split(tokens[:-1], length // 500 + 1)]
+        runs = golden_steps(model, tokens, [*lengths, 1])
+        return export_case(source, expected, quantize=quantize, context=length + 4), runs
 
 
 def _texts(model, tokenizer):

@@ -17,14 +17,15 @@ def export(*arguments):
 
 
 def text_inputs(count):
-    ids, mask = torch.randint(3, 250, (3, 7)), (torch.arange(7) < torch.tensor([[7], [2], [5]])).long()
+    ids, mask = torch.randint(3, 250, (3, 40)), (torch.arange(40) < torch.tensor([[40], [2], [17]])).long()
     return dict([("input_ids", ids), ("attention_mask", mask), ("token_type_ids", mask.flip(1))][:count])
 
 
 @pytest.mark.parametrize(
     ("family", "task", "loader", "inputs"),
     [
-        ("bert", "encoder", "AutoModel", lambda: text_inputs(2)),
+        ("mpnet", "encoder", "AutoModel", lambda: text_inputs(2)),
+        pytest.param("bert", "encoder", "AutoModel", lambda: text_inputs(2), marks=pytest.mark.slow),
         (
             "resnet",
             "image-classifier",

@@ -5,7 +5,8 @@ import shutil
 
 import numpy as np
 import pytest
-from language_models import CONTEXT, build_shrunk, build_stock, chirp, expected_of
+from language_models import CONTEXT, build_large, build_shrunk, build_stock, chirp, expected_of
+from pages.examples import examples
 
 import webpte
 from webpte.generation import Generator
@@ -44,6 +45,15 @@ def test_logits_and_greedy_tokens(family, quantize, precision, check_case, reque
         tokens = generator.generate(expected["prompt"] or {"audio": chirp(12000)}, max_tokens=16).tokens
     # Rounding to float16 may tip a later choice.
     assert tokens[:1] == expected["tokens"][:1] if precision == "f16" else tokens == expected["tokens"]
+
+
+@slow
+@pytest.mark.parametrize(("family", "length", "quantize"), [("long", 2100, None), ("wide", 4, "int8")])
+def test_large_under_the_default_limits(family, length, quantize, check_case, request):
+    stored = check_case(family, "portable", None, build_large, family, length, quantize, profile="baseline")
+    expected = expected_of(stored)
+    with Generator(request.getfixturevalue("browser"), stored.pte.parent, profile="baseline") as generator:
+        assert generator.generate(expected["prompt"], max_tokens=4).tokens == expected["tokens"]
 
 
 @pytest.mark.parametrize(
@@ -308,3 +318,17 @@ def test_bad_folders(served, browser, name, content, problem):
     with pytest.raises(webpte.Error, match=problem) as caught:
         browser.evaluate('async (url) => (await import("/generate.js")).loadGenerator(url)', url)
     assert caught.value.code != "internal"
+
+
+def test_the_manual(served, browser, monkeypatch, capsys):
+    folder, url = served
+    [(script, printed)] = examples("generate.md", "js")
+    script = script.replace('import { loadGenerator } from "webpte/generate"', "").replace('"chat/"', json.dumps(url))
+    module = 'const { loadGenerator } = await import("/generate.js"), printed = [];'
+    console = 'const console = { log: (...values) => printed.push(values.join(" ")) };'
+    assert browser.evaluate(f"async () => {{ {module} {console} {script}; return printed; }}") == printed
+
+    [(code, printed)] = examples("generate.md", "python")
+    monkeypatch.chdir(folder.parent)
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == printed

@@ -40,6 +40,29 @@ class _Image(torch.nn.Module):
         return _results(self.model(pixel_values=pixel_values))
 
 
+class _Tabulated(torch.nn.Module):
+    """A function of the distance between two tokens, as a table that its first call fills."""
+
+    table: torch.Tensor
+
+    def __init__(self, function: Any, reach: int) -> None:
+        super().__init__()
+        self.function, self.reach = function, reach
+
+    def forward(self, distances: torch.Tensor, **options: Any) -> torch.Tensor:
+        if not hasattr(self, "table"):
+            self.register_buffer("table", self.function(torch.arange(-self.reach, self.reach + 1), **options))
+        return self.table[distances + self.reach]
+
+
+def _tabulate_buckets(model: Any, reach: int) -> None:
+    """Relative positions are sorted into buckets by truncating a logarithm, which a GPU may round the other way."""
+    for module in list(model.modules()):
+        for name in ("_relative_position_bucket", "relative_position_bucket"):
+            if hasattr(type(module), name):
+                module.buckets = vars(module)[name] = _Tabulated(getattr(module, name), reach)
+
+
 def _results(output: Any) -> tuple[Any, ...]:
     return tuple(value for key, value in output.items() if key.endswith("logits")) or (output[0],)
 
@@ -112,6 +135,7 @@ class Pretrained:
 
     def methods(self, model: Any) -> dict[str, Source]:
         chunk, batch = min(CHUNK, self.context), torch.export.Dim("batch", max=BATCH)
+        _tabulate_buckets(model, self.context)
         if self.task == "decoder":
             return decoder_methods(model, self.context, chunk)
         if self.generates:
@@ -121,6 +145,7 @@ class Pretrained:
             count = 3 if self._has_head and getattr(self.config, "type_vocab_size", 0) > 1 else 2
             sizes = {0: batch, 1: torch.export.Dim("length", max=self.context)}
             inputs = (torch.arange(4, 12).view(2, 4), torch.ones(2, 4).long(), torch.zeros(2, 4).long())
+            _Text(model)(*inputs[:count])  # fills any tables
             return {"forward": Source(_Text(model), inputs[:count], None, (sizes,) * count)}
         shape = (2, getattr(self.config, "num_channels", 3), *self._image_size())
         pixels = torch.randn(shape, generator=torch.Generator().manual_seed(0))
