@@ -129,6 +129,7 @@ describe("refusals name their cause", () => {
     [sample("refused-slice"), "unsupported", /slice of a larger tensor/],
     [sample("refused-input"), "unsupported", /dropped an unused input/],
     [sample("refused-buffer"), "unsupported", /updates a buffer inside a blob/],
+    [sample("refused-int8"), "unsupported", /linear without bias as int8/],
     [sample("refused-float64"), "unsupported", /float64.*model\.float\(\)/],
   ];
   for (const [files, code, message] of cases) {

@@ -2,7 +2,7 @@
 import type { DelegateBlob } from "../format/container.js";
 import { items, member, type Table } from "../format/flatbuffer.js";
 import * as fb from "../format/generated/vulkan.js";
-import { corrupt, newerSchema, present } from "../format/refusals.js";
+import { corrupt, newerSchema, present, unsupported } from "../format/refusals.js";
 import { pairSlots } from "./border.js";
 import { checkedShape, type Delegate, isRef, type MethodBuilder, type Slot } from "./builder.js";
 import { refuseFloat64 } from "./dtypes.js";
@@ -125,6 +125,9 @@ class Inliner {
     if (op === "et_vk.prepack" && args.length) {
       this.bound.set(results[0], args[0]);
       return;
+    }
+    if (op === "et_vk.linear_q8ta_q8csw" && this.tensor(results[0])?.dtype === "int8") {
+      throw unsupported("ExecuTorch's Vulkan exporter recorded the float result of a linear without bias as int8");
     }
     // With `alias_buffer_mutations`, a buffer's new contents go to the buffer's own value.
     const buffers = results.map((id) => this.bound.get(id) ?? (this.isConstant(id) ? this.read(id) : null));

@@ -1,6 +1,7 @@
 """Remakes the small exports in this folder (or those named), which the readers' tests and the fuzzer work on."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -16,7 +17,8 @@ from webpte.exporter.lowerings import serialize
 from webpte.exporter.vulkan import VulkanPartitioner
 
 sys.path += [str(Path(__file__).parents[3] / folder) for folder in ("e2e", "e2e/formats")]
-from quantizers import dynamic_int4, static_int8, weights_int4
+from quantizers import dynamic_int4, pt2e, static_int8, weights_int4
+from quantizers import xnnpack as xnnpack_quantizer
 
 
 class Function(nn.Module):
@@ -88,6 +90,15 @@ def function(body, *inputs, **buffers):
     return export(Function(body, **buffers), inputs)
 
 
+def int8_inputs(model, inputs):
+    config = replace(xnnpack_quantizer.get_symmetric_quantization_config(is_per_channel=True), output_activation=None)
+    observed = pt2e.prepare_pt2e(
+        export(model, inputs).module(), xnnpack_quantizer.XNNPACKQuantizer().set_global(config)
+    )
+    observed(*inputs)
+    return pt2e.convert_pt2e(observed)
+
+
 def quantized(quantize, model, inputs):
     return export(quantize(model, inputs), inputs)
 
@@ -122,6 +133,7 @@ def files():
         "refused-slice": lambda: lowered(function(torch.add, x, part=torch.randn(4, 4)[2:]), vulkan()),
         "refused-input": lambda: lowered(function(overwrite, x + 1, x), vulkan()),
         "refused-buffer": lambda: lowered(counter(), vulkan()),
+        "refused-int8": lambda: lowered(quantized(int8_inputs, nn.Linear(4, 4, bias=False), (x,)), vulkan()),
         "refused-float64": lambda: lowered(function(torch.sin, x.double())),
     }
 

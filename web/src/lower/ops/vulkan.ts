@@ -4,7 +4,7 @@ import { float, int } from "../expr.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import { linear } from "../matmul.js";
-import type { Context, Op, OpTable } from "../op.js";
+import type { Op, OpTable } from "../op.js";
 import { floats, pointwise } from "../pointwise.js";
 import { dequantize, dequantizeRows, groupBlock, INT8, quantize, unpack, unpadded } from "../quantize.js";
 import { compute, type Tensor } from "../tensor.js";
@@ -23,16 +23,16 @@ export function weightQ4gsw(packed: Tensor, scales: Tensor, group: number, colum
 const weightQ8csw = (weight: Tensor, scales: Tensor): Tensor =>
   dequantizeRows(weight, unpadded(scales, weight.shape[0]));
 
-const paddedLinear = ({ dtype }: Context, x: Tensor, weight: Tensor, bias?: Tensor): Tensor =>
-  linear(x, weight, bias && unpadded(bias, weight.shape[0]), dtype.includes("float") ? dtype : "float32");
+const paddedLinear = (x: Tensor, weight: Tensor, bias?: Tensor): Tensor =>
+  linear(x, weight, bias && unpadded(bias, weight.shape[0]));
 
 const requantize = (x: Tensor, scale: number, zero: number, activation?: string): Tensor =>
   quantize(x, { scale, zero }, activation === "relu" ? [zero, 127] : INT8, "int8");
 
 /** An op from int8 to int8, given what it does with its real input, its stored weight and scales, and the rest. */
-function q8ta(apply: (context: Context, x: Tensor, weight: Tensor, scales: Tensor, ...rest: never[]) => Tensor): Op {
+function q8ta(apply: (x: Tensor, weight: Tensor, scales: Tensor, ...rest: never[]) => Tensor): Op {
   return (
-    context,
+    _,
     x: Tensor,
     scale: number,
     zero: number,
@@ -42,13 +42,10 @@ function q8ta(apply: (context: Context, x: Tensor, weight: Tensor, scales: Tenso
     outScale: number,
     outZero: number,
     ...rest: never[]
-  ) =>
-    requantize(apply(context, dequantize(x, { scale, zero }), weight, scales, ...rest), outScale, outZero, rest.at(-1));
+  ) => requantize(apply(dequantize(x, { scale, zero }), weight, scales, ...rest), outScale, outZero, rest.at(-1));
 }
 
-const q8taLinear = q8ta((context, x, weight, scales, bias?: Tensor) =>
-  paddedLinear(context, x, weightQ8csw(weight, scales), bias),
-);
+const q8taLinear = q8ta((x, weight, scales, bias?: Tensor) => paddedLinear(x, weightQ8csw(weight, scales), bias));
 
 /** `rows` has a filter in each row, with the channels innermost. */
 function convolveRows(
@@ -72,7 +69,6 @@ function convolveRows(
 const q8taConvolution = (rowsOf: (weight: Tensor) => Tensor): Op =>
   q8ta(
     (
-      _,
       x,
       weight,
       scales,
@@ -97,12 +93,12 @@ export const VULKAN: OpTable = {
     const columns = I.mul(scales.shape[1] ?? 1, group);
     return embedding(dequantizeRows(unpack(packed, { highFirst: !lowFirst, columns }), scales, undefined, dtype), ids);
   },
-  "et_vk.linear_qcs4w": (context, x: Tensor, packed: Tensor, scales: Tensor) =>
-    paddedLinear(context, x, dequantizeRows(unpack(packed, { highFirst: true, columns: features(x) }), scales)),
-  "et_vk.linear_q4gsw": (context, x: Tensor, packed: Tensor, scales: Tensor, group: number, bias?: Tensor) =>
-    paddedLinear(context, x, weightQ4gsw(packed, scales, group, features(x)), bias),
+  "et_vk.linear_qcs4w": (_, x: Tensor, packed: Tensor, scales: Tensor) =>
+    paddedLinear(x, dequantizeRows(unpack(packed, { highFirst: true, columns: features(x) }), scales)),
+  "et_vk.linear_q4gsw": (_, x: Tensor, packed: Tensor, scales: Tensor, group: number, bias?: Tensor) =>
+    paddedLinear(x, weightQ4gsw(packed, scales, group, features(x)), bias),
   "et_vk.linear_dq8ca_q4gsw": (
-    context,
+    _,
     x: Tensor,
     scale: Tensor,
     zero: Tensor,
@@ -114,10 +110,10 @@ export const VULKAN: OpTable = {
   ) => {
     const levels = { scale, zero, block: groupBlock(x) };
     const rounded = dequantize(quantize(x, levels, INT8, "float32"), levels);
-    return paddedLinear(context, rounded, weightQ4gsw(packed, scales, group, features(x)), bias);
+    return paddedLinear(rounded, weightQ4gsw(packed, scales, group, features(x)), bias);
   },
   "et_vk.linear_q8ta_q8csw": (
-    context,
+    _,
     x: Tensor,
     scale: number,
     zero: number,
@@ -127,7 +123,7 @@ export const VULKAN: OpTable = {
     bias?: Tensor,
   ) => {
     const integers = x.type === "f32" ? requantize(x, scale, zero) : x;
-    return paddedLinear(context, dequantize(integers, { scale, zero }), weightQ8csw(weight, scales), bias);
+    return paddedLinear(dequantize(integers, { scale, zero }), weightQ8csw(weight, scales), bias);
   },
 
   "et_vk.q8ta_linear": q8taLinear,
@@ -137,7 +133,6 @@ export const VULKAN: OpTable = {
   "et_vk.q8ta_conv2d_dw": q8taConvolution((weight) => transpose(reshape(weight, [-1, features(weight)]), 0, 1)),
   "et_vk.q8ta_conv2d_transposed": q8ta(
     (
-      _,
       x,
       rows,
       scales,
