@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
-.PHONY: setup build browser demo test test-models test-install test-firefox test-pages conformance fuzz bench lint format
+.PHONY: setup build browser demo test test-models test-install test-firefox test-pages test-generate conformance fuzz bench lint format
 
 setup: browser
 
@@ -44,6 +44,10 @@ test-firefox: setup
 # Downloads and exports the demo's models; needs espeak-ng.
 test-pages: setup
 	$(BIN)/pytest -m slow e2e/pages --deselect e2e/pages/test_firefox.py
+
+# Downloads SmolLM2, T5 and Whisper; needs espeak-ng.
+test-generate: setup
+	$(BIN)/pytest -m slow e2e/test_generate.py e2e/test_generate_real.py e2e/test_quantize.py e2e/test_export_command.py
 
 conformance: setup
 	$(PYTEST) -m slow e2e/conformance e2e/formats --ignore e2e/formats/test_real_files.py

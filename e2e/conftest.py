@@ -37,6 +37,8 @@ def store(pytestconfig):
 @pytest.fixture
 def page(browser):
     """A Playwright page, in a second browser with the same adapter, for tests that click and look."""
+    if browser.engine != "chrome":
+        pytest.skip("Playwright drives only Chrome here")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(**browser.launch_options).new_page()
 
@@ -72,7 +74,7 @@ def check_case(store, load_options, webpte_record, request):
 
 @pytest.fixture
 def sabotage(store, request):
-    """Plants faults in `browser`. They end with the test, and so does every model that is loaded."""
+    """Plants faults in `browser`. They end with the test, and models that were loaded before may be lost."""
     pte = sample(store, "scale").pte
     planted = Sabotage(request.getfixturevalue("browser"), pte)
     yield planted

@@ -16,7 +16,7 @@ import torch
 
 def make():
     torch.manual_seed(0)
-    return torch.nn.Linear(3, 4), (torch.randn(2, 3),), None, ({0: torch.export.Dim("rows", max=9)},)
+    return torch.nn.Linear(3, 4), (torch.randn(3, 3),), None, ({0: torch.export.Dim("rows", min=2, max=9)},)
 """
 
 
@@ -100,4 +100,4 @@ def test_verify_exports_a_factory_or_a_saved_program(webpte, tmp_path, source):
     np.save("seven.npy", np.ones((7, 3)))
     status, printed = webpte("verify", source, "--inputs", "seven.npy", "--json")
     assert status == 0, printed
-    assert [run[0]["shape"][0] for run in json.loads(printed)["cases"][0]["runs"]] == [2, 7, 1, 5, 9]
+    assert [run[0]["shape"][0] for run in json.loads(printed)["cases"][0]["runs"]] == [3, 7, 2, 5, 9]

@@ -42,7 +42,7 @@ def test_device_loss_during_a_run(pte, browser, sabotage):
         model.run(X)
         sabotage.wrap("GPUQueue.prototype", "submit", "(submit, work) => (submit(work), void sabotage.loseDevices())")
         assert failure(model.run, X).code == "device-lost"
-        sabotage.restore()
+        sabotage.repair()
         assert failure(model.run, X).code == "device-lost"
     assert_works(browser, pte)
 
@@ -52,7 +52,7 @@ def test_device_loss_during_a_load(store, pte, browser, sabotage):
     lose = "(create, options) => (sabotage.loseDevices(), create(options))"
     sabotage.wrap("GPUDevice.prototype", "createShaderModule", lose)
     assert failure(browser.load, sample(store, "lookup").pte).code == "device-lost"
-    sabotage.restore()
+    sabotage.repair()
     assert_works(browser, pte)
 
 
@@ -63,7 +63,7 @@ def test_a_buffer_that_cannot_be_allocated(pte, browser, sabotage):
         sabotage.wrap("GPUDevice.prototype", "createBuffer", refuse)
         assert failure(model.run, large).code == "gpu"
         np.testing.assert_array_equal(model.run(X)[0], X * 2 + 1)
-        sabotage.restore()
+        sabotage.repair()
         assert (model.run(large)[0] == 3).all()
 
 

@@ -32,7 +32,9 @@ def test_a_wrong_output_fails(stored, browser, sabotage, statement, message):
 
 
 def test_a_shader_error_fails(stored, browser, sabotage):
-    sabotage.rewrite_stores("x = undeclared;")
+    sabotage.lose_device()
+    spoil = "(create, { code }) => create({ code: `${code} const wrong = undeclared;` })"
+    sabotage.wrap("GPUDevice.prototype", "createShaderModule", spoil)
     with pytest.raises(webpte.Error, match=r"(?s)shader.*undeclared") as caught:
         problems(browser, stored)
     assert caught.value.code == "gpu"

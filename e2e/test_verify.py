@@ -94,9 +94,8 @@ def test_a_float16_overflow_is_named(browser, tmp_path):
 
     model, inputs = networks.deep()
     with torch.no_grad():
-        model.blocks[1].up.weight *= 3e4
+        model.blocks[1].up.weight *= 1e5
         model.blocks[1].down.weight *= 1e-3
-        model.blocks[0].down.weight *= 10
     report = webpte.verify(model, inputs, precision="f16", browser=browser, case_dir=tmp_path)
     divergence = report.cases[0].divergence
     assert (divergence.layer.operation.op, divergence.layer.operation.module) == ("linear", "blocks.1.up")

@@ -77,4 +77,4 @@ def test_a_growing_loss_from_quantization_is_a_regression():
 
 def test_an_unrelated_baseline_is_an_error():
     with pytest.raises(webpte.Error, match="no case in common"):
-        Report([case("one", 0)]).against(Report([case("other", 0)]))
+        Report([case("one", 0), case("two", 0)]).against(Report([case("other", 0)]))

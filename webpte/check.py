@@ -50,10 +50,12 @@ def check_outputs(outputs: list[Any], run: Run, tolerance: Tolerance | None) -> 
 
 
 def _check(actual: Any, golden: Any, dtype: str | None, noise: Noise | None, tolerance: Tolerance | None) -> Comparison:
-    if tolerance is None:
-        is_float = np.asarray(golden).dtype.kind == "f"
-        tolerance = allowance(golden, noise or assumed_noise(golden, dtype)) if is_float else Tolerance()
-    result = compare(actual, golden, dtype, tolerance)
+    is_default = tolerance is None and np.asarray(golden).dtype.kind == "f"
+    limits = allowance(golden, noise or assumed_noise(golden, dtype)) if is_default else tolerance or Tolerance()
+    result = compare(actual, golden, dtype, limits)
+    # Infinity is the nearest float16 to a large value, but not one that a user can work with.
+    if is_default and dtype == "float16" and not result.problem and (np.isinf(actual) & np.isfinite(golden)).any():
+        result = replace(result, problem="overflows float16: it is infinite where the golden is not")
     if result.problem and noise and noise.l2 > MOST_L2:
         unstable = f" PyTorch's own error is {noise.l2:.2g}, so rounding decides this output: set atol and rtol."
         result = replace(result, problem=result.problem + unstable)

@@ -25,7 +25,7 @@ class Adapter:
     features: list[str]
 
     def __str__(self) -> str:
-        name = self.description or f"{self.vendor} {self.architecture}"
+        name = self.description or f"{self.vendor} {self.architecture}".strip() or "unnamed adapter"
         return f"{name} ({'software' if self.software else 'hardware'})"
 
 

@@ -23,10 +23,13 @@ def add_report_argument(parser: ArgumentParser) -> None:
     parser.add_argument("--report", metavar="HTML", help="write the report here, with .json and .md beside it")
 
 
-def finish_report(report: Report, options: Namespace) -> int:
-    print(report.to_json() if options.json else printable(str(report)))
-    if options.report:
-        report.save(options.report)
+def finish_report(report: Report, baseline: Report | None, options: Namespace) -> int:
+    try:
+        report = report if baseline is None else report.against(baseline)
+    finally:  # an unrelated baseline must not cost the results
+        print(report.to_json() if options.json else printable(str(report)))
+        if options.report:
+            report.save(options.report)
     return 0 if report.passed else MISMATCH
 
 

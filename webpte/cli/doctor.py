@@ -10,6 +10,7 @@ from webpte import chrome
 from webpte.browser import Browser
 from webpte.cli.common import add_browser_arguments
 from webpte.errors import Error
+from webpte.timing import TIMING_FLAGS
 
 _DRIVER_CURE = (
     "Update the GPU's driver, and look at chrome://gpu. On Linux, Chrome needs the Vulkan loader (libvulkan1) "
@@ -48,7 +49,7 @@ def run(options: Namespace) -> int:
 
 def _check_browser(wanted: str | None) -> Iterator[Finding]:
     try:
-        browser = Browser(adapter=wanted)
+        browser = Browser(adapter=wanted, flags=TIMING_FLAGS)  # which reveal the GPU's name
     except Error as error:
         cure = {"no-webgpu": _DRIVER_CURE, "browser": chrome.INSTALL_CURE}.get(error.code)
         yield Finding("browser", "error", str(error), cure)

@@ -14,4 +14,4 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    return finish_report(Report.load(options.current).against(options.baseline), options)
+    return finish_report(Report.load(options.current), Report.load(options.baseline), options)

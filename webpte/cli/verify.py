@@ -42,7 +42,7 @@ def run(options: Namespace) -> int:
     with Browser(adapter=options.adapter, remote=options.remote, flags=TIMING_FLAGS) as browser:
         shared = {"atol": options.atol, "rtol": options.rtol, "case_dir": case_dir, "browser": browser}
         report = verify(**subject, **shared, data=options.data, method=options.method, expected=_sets(options.expected))
-    return finish_report(report if baseline is None else report.against(baseline), options)
+    return finish_report(report, baseline, options)
 
 
 def _sets(groups: list[list[str]] | None) -> list[dict[str, Any]] | None:

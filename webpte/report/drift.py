@@ -1,7 +1,7 @@
 """Tells a regression between two reports from the noise between two GPUs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from webpte.errors import Error
 from webpte.report.results import CaseResult
@@ -20,6 +20,8 @@ class Drift:
 
 
 def measure_drift(baseline: Sequence[CaseResult], cases: Sequence[CaseResult]) -> Drift:
+    if len(baseline) == len(cases) == 1:  # the command and the function name one model differently
+        baseline = [replace(baseline[0], name=cases[0].name, lowering=cases[0].lowering)]
     before = {_label(case): case for case in baseline}
     shared = [case for case in cases if _label(case) in before]
     if not shared:

@@ -121,8 +121,7 @@ class Graph:
         for op in ops:
             copies[op] = graph.node_copy(op, lambda source: copies[source] if source in copies else values[source])
             copies[op].meta = {}
-        # As float32, a float16 result that has overflowed is wrong rather than rounded.
-        graph.output(graph.call_method("float", (copies[node],)) if values[node].is_floating_point() else copies[node])
+        graph.output(copies[node])
         return GraphModule(attributes, graph), tuple(stored.get(source, values[source]) for source in variable)
 
 

@@ -22,7 +22,7 @@ class Layers:
     def __init__(self, graph: Graph, run: Run, trace: dict[str, Any], *, reordered: bool) -> None:
         self._graph, self._run, self._start = graph, run, graph.bind(run.inputs)
         self._golden = graph.evaluate(self._start, {}, wide=True)
-        self._dispatches = match(graph, trace, self._golden, reordered=reordered)
+        self._dispatches, self._parts = match(graph, trace, self._golden, reordered=reordered)
         self.stored: Values = {
             node: as_result(dispatch["tensor"], node).reshape(self._golden[node].shape)
             for node, dispatch in self._dispatches.items()
@@ -56,7 +56,9 @@ class Layers:
                 f"result {_summary(self.stored[node])}",
                 f"should be {_summary(self._local[node])}",
             ]
-            return node, Divergence(layer, _operations(ops), tensors)
+            parts = [(self._parts[op]["kernel"], operation(op).op) for op in ops if op in self._parts]
+            notes = [f"an earlier {kernel} kernel does part of {op}, and may be the cause" for kernel, op in parts]
+            return node, Divergence(layer, _operations(ops), tensors, notes)
         return None
 
     def is_biased(self, node: Node) -> bool:

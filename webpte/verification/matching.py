@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -21,8 +21,13 @@ _SAMPLE = 1024
 PRODUCTS = ("mm", "addmm", "bmm")
 
 
-def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: bool) -> dict[Node, Dispatch]:
-    """In the order of the dispatches. Partial results, such as a norm's statistics, have no node.
+class Matches(NamedTuple):
+    results: dict[Node, Dispatch]
+    parts: dict[Node, Dispatch]  # dispatches that give only a part of the node's work, such as a norm's statistics
+
+
+def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: bool) -> Matches:
+    """Finds each dispatch's node, in the order of the dispatches.
 
     The n-th call of an op in the file is its n-th node, however wrong its result. If the lowering has `reordered`
     or fused the ops, a node with nearly the same values is the better guess.
@@ -33,7 +38,7 @@ def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: boo
         if node.op == "call_function" and torch.is_tensor(golden[node]):
             by_size[golden[node].numel()].append(node)
 
-    matches: dict[Node, Dispatch] = {}
+    matches, parts = Matches({}, {})
     for dispatch in trace["dispatches"]:
         tensor = dispatch["tensor"]
         last = max((number for number in dispatch["instructions"] if number in nodes), default=None)
@@ -43,13 +48,14 @@ def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: boo
             matches |= {node: dispatch | {"tensor": piece} for node, piece in pieces.items()}
             continue
         if dispatch["instruction"] < 0:
+            parts |= {} if last is None else {nodes[last]: dispatch}
             continue
         counted = [] if last is None else [node for node in _moved(nodes[last]) if node in by_size[tensor.size]]
         counted = [node for node in counted if golden[node].shape == tensor.shape] or counted
         searched = [node for node in by_size[tensor.size] if node not in matches] if reordered or not counted else []
         if node := _nearest(tensor, searched, golden, CLOSE) or _nearest(tensor, counted, golden, np.inf):
             matches[node] = dispatch
-    return matches
+    return Matches(matches, parts)
 
 
 def _nodes_by_instruction(graph: Graph, instructions: Sequence[str]) -> dict[int, Node]:

@@ -86,7 +86,7 @@ class ModuleSubject(Subject):
         self, node: Node, divergence: Divergence, layers: Layers, number: int, load: Callable[..., Model]
     ) -> Divergence:
         """Asks a run without fusion which of the fused ops is at fault, and saves them as a case."""
-        notes = [f"found in run {number}"] if len(self.runs) > 1 else []
+        notes = [*divergence.notes, *([f"found in run {number}"] if len(self.runs) > 1 else [])]
         if len(divergence.fused) > 1:
             with load(fusion=False) as unfused:
                 for run in self.runs[:number] if self.graph.is_stateful else ():
