@@ -69,13 +69,16 @@ def fill(model: nn.Module) -> None:
 @torch.no_grad()
 def fill_4bit(model: nn.Module) -> None:
     """Matrices that both sides' quantizers keep exactly: each group is a power of two times levels that include -8."""
-    for index, tensor in enumerate(model.parameters()):
+    for index, (name, tensor) in enumerate(model.named_parameters()):
         generator = _generator(index)
         levels = torch.randint(-7, 8, (GROUPS_PERIOD, GROUP), generator=generator)
         levels.scatter_(1, torch.randint(GROUP, (GROUPS_PERIOD, 1), generator=generator), -8)
         levels[::2] *= -1  # a scale may be negative, which keeps the mean at zero
-        scale = 2.0 ** -round(math.log2(levels.float().std().item() * math.sqrt(tensor.shape[-1])))
-        block = levels * scale if tensor.ndim > 1 else 1 + levels.sign() / 4
+        # Large embeddings keep rounding errors from growing. Weak attention doesn't average all tokens into one.
+        spread = 1 if "embed" in name else (0.5 if "o_proj" in name else 1) / math.sqrt(tensor.shape[-1])
+        scale = 2.0 ** round(math.log2(spread / levels.float().std().item()))
+        # A norm's gains have both signs, or else the tied head would predict its own input.
+        block = levels * scale if tensor.ndim > 1 else torch.where(levels > 0, 1, -1)
         tensor.copy_(tile(block.flatten().to(tensor.dtype), tensor.shape))
 
 
