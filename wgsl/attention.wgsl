@@ -1,5 +1,5 @@
 // softmax(scores) V with a running softmax, so that scores never leave the workgroup.
-// A workgroup of TY by TX threads takes ROWS * TY queries, and walks the keys 4 * TX at a time. A thread scores
+// A workgroup of TY (even) by TX threads takes ROWS * TY queries, and walks the keys 4 * TX at a time. A thread scores
 // ROWS queries against four keys, and then sums QUADS runs of four features for the same queries.
 // Expects those constants, THREADS, ROW_QUADS, SHARED, DEPTH and CHUNKS (keys are staged DEPTH runs of four at a time), TURNS,
 // row_tiles(), group_count(), block_count(), load_query, load_key, score, load_value and store.
@@ -34,8 +34,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     return;
   }
   let batch = i32(u32(group_index(id)) / u32(row_tiles()));
-  let x = thread % TX;
-  let y = thread / TX % TY;
+  let x = grid_position(thread, TX, TY).x;
+  let y = grid_position(thread, TX, TY).y;
+  // The threads of the same queries are two apart, from this one on.
+  let first = y % 2 + y / 2 * 2 * TX;
   let row = i32((u32(group_index(id)) % u32(row_tiles()) * TY + y) * ROWS);
   var peak: PerRow;
   var total: PerRow;
@@ -79,7 +81,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     share(thread, highest);
     for (var i = 0; i < ROW_QUADS; i++) { // unroll
       for (var other = 0; other < TX; other++) { // unroll
-        highest[i] = max(highest[i], tile[WEIGHTS + i * THREADS + y * TX + other]);
+        highest[i] = max(highest[i], tile[WEIGHTS + i * THREADS + first + 2 * other]);
       }
     }
     for (var i = 0; i < ROWS; i++) { // unroll
@@ -99,7 +101,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let values = load_value(batch, i32(x) + j * TX, block * TX + i32(other));
         let four = mat4x4f(values[0], values[1], values[2], values[3]);
         for (var i = 0; i < ROWS; i++) { // unroll
-          sums[i][j] = multiply_add(sums[i][j], tile[i * THREADS + y * TX + other], four);
+          sums[i][j] = multiply_add(sums[i][j], tile[i * THREADS + first + 2 * other], four);
         }
       }
     }
@@ -109,7 +111,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   for (var i = 0; i < ROW_QUADS; i++) { // unroll
     total[i] = vec4f();
     for (var other = 0; other < TX; other++) { // unroll
-      total[i] += tile[WEIGHTS + i * THREADS + y * TX + other];
+      total[i] += tile[WEIGHTS + i * THREADS + first + 2 * other];
     }
   }
   for (var i = 0; i < ROWS; i++) { // unroll

@@ -31,20 +31,19 @@ fn multiply(sums: ptr<function, Sums>, a: array<vec4f, ROWS>, b: array<mat4x4f, 
   }
 }
 
-// Adds up the slices' shares of the sums from `first` on, which are in `tile`, and spreads their stores over the threads.
-fn store_shared(place: Place, first: u32) {
+// Adds up the slices' shares of `count` sums from `first` on, which are in `tile`. All threads help to store them.
+fn store_shared(place: Place, first: u32, count: u32) {
   for (var turn = 0u; turn < (BATCHED + SLICES - 1) / SLICES; turn++) {
     let item = turn * THREADS + u32(place.thread);
-    if (item < BATCHED * GRID) {
-      let owner = item % GRID;
-      let start = item / GRID * THREADS + owner;
+    if (item < count * GRID) {
+      let start = item / GRID * THREADS + item % GRID;
       var total = tile[start];
       for (var slice = 1u; slice < SLICES; slice++) {
         total += tile[start + slice * GRID];
       }
       let sum = first + item / GRID;
-      let row = i32(sum / QUADS * TY + owner / TX);
-      store(place.batch, place.row + row, place.quad + i32(sum % QUADS * TX + owner % TX), total);
+      let owner = grid_position(item, TX, TY);
+      store(place.batch, place.row + i32(sum / QUADS * TY + owner.y), place.quad + i32(sum % QUADS * TX + owner.x), total);
     }
   }
 }
@@ -61,8 +60,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     i32(band % u32(row_tiles())) * ROWS * TY,
     i32(group % u32(column_tiles())) * QUADS * TX,
     i32(thread),
-    i32(thread % TX),
-    i32(thread / TX % TY),
+    i32(grid_position(thread, TX, TY).x),
+    i32(grid_position(thread, TX, TY).y),
     i32(thread / GRID),
   );
   prologue(place.thread);
@@ -70,10 +69,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   for (var round = 0; round < ROUNDS; round++) { // unroll
     workgroupBarrier();
     for (var i = 0; i < BATCHED; i++) { // unroll
-      tile[i * THREADS + thread] = sums[round * BATCHED + i];
+      tile[i * THREADS + thread] = sums[min(round * BATCHED + i, ROWS * QUADS - 1)];
     }
     workgroupBarrier();
-    store_shared(place, round * BATCHED);
+    store_shared(place, round * BATCHED, min(BATCHED, ROWS * QUADS - round * BATCHED));
   }
   for (var i = 0; i < UNSHARED; i++) { // unroll
     store(place.batch, place.row + place.y + i / QUADS * TY, place.quad + place.x + i % QUADS * TX, sums[i]);

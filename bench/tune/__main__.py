@@ -25,6 +25,7 @@ def main() -> None:
     problems = [line for line in lines if line[0] != "#" and any(word in line for word in options.words or [""])]
     script = f"async (argument) => {{ {options.script.read_text()}; self.time = await tune.prepare(argument); }}"
     turn = Lock()
+    options.output.parent.mkdir(parents=True, exist_ok=True)
     results: dict[str, Any] = {}
 
     def work() -> None:
@@ -34,6 +35,7 @@ def main() -> None:
                 browser.evaluate(script, {"problem": problem, "count": options.count})
                 with turn:
                     rule, *tried = results[problem] = browser.evaluate("() => self.time()")
+                    options.output.write_text(json.dumps(results))
                 good = [sample for sample in tried if "error" not in sample]
                 best = min(good, key=lambda sample: sample["us"], default=rule)
                 choice = " ".join(map(str, best.get("choice", {}).values()))
@@ -44,8 +46,6 @@ def main() -> None:
 
     with ThreadPoolExecutor(options.jobs) as pool:
         jobs = [pool.submit(work) for _ in range(min(options.jobs, len(problems)))]
-    options.output.parent.mkdir(parents=True, exist_ok=True)
-    options.output.write_text(json.dumps(results))
     for job in jobs:
         job.result()
 

@@ -6,7 +6,7 @@ import { shapeOf } from "./problems.js";
 
 const GEMM = {
   stages: [0, 1, 2],
-  rows: [1, 2, 4, 8],
+  rows: [1, 2, 4, 5, 7, 8],
   quads: [1, 2],
   tx: [1, 2, 4, 8, 16, 32],
   ty: [1, 2, 4, 8, 16, 32],
@@ -40,6 +40,7 @@ function isSensibleAttention(
   const fits = threads >= 32 && threads <= 256 && threads * (rows + Math.ceil(rows / 4)) <= SHARED_VECTORS;
   return (
     fits &&
+    ty > 1 &&
     tx <= 16 &&
     rows * ty >= 4 &&
     4 * tx * parts < keys + 64 &&

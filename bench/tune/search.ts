@@ -14,6 +14,7 @@ import { methodOf } from "./problems.js";
 /** Each repeat has weights of its own, so that large ones come from memory as they do in a model. */
 const REPEATS = 8;
 const ROUNDS = 3;
+const WARM_MS = 200;
 const NOISE = Float32Array.from({ length: 1 << 18 }, (_, i) => Math.sin(i * i));
 const COMPARED_BYTES = 1 << 16;
 
@@ -108,9 +109,11 @@ export async function prepare({ problem, count }: { problem: string; count: numb
   await gpu.device.queue.onSubmittedWorkDone();
   return async () => {
     const rounds = [];
-    for (let round = 0; round < ROUNDS; round++) rounds.push(await race.run(entries));
+    // An idle GPU lowers its clock.
+    for (const start = performance.now(); rounds.length < ROUNDS || performance.now() - start < WARM_MS; )
+      rounds.push(await race.run(entries));
     race.dispose();
-    const [last, expected] = [rounds[ROUNDS - 1], rounds[0][0].values];
+    const [last, expected] = [rounds[rounds.length - 1], rounds[0][0].values];
     const scale = expected.reduce((most, x) => Math.max(most, Math.abs(x)), 0);
     const times = rounds.map((round) => round.map((each) => each.us));
     return entries.map(({ choice }, i) => {

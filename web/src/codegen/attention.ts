@@ -126,9 +126,8 @@ function withTiling(product: Product, tiling: AttentionTiling, surroundings: Sur
 const FEW_KEYS = 512;
 
 export function attentionKernels(product: Product, surroundings: Surroundings): Kernel[] {
-  const [batches, queries, features] = [product.batch, product.left, product.right].map((vars) =>
-    I.typical(extentOf(vars)),
-  );
+  const [queries, features] = [product.left, product.right].map((vars) => I.typical(extentOf(vars)));
+  const batches = Math.max(I.hint(extentOf(product.batch)), 1);
   const tilingFor = (keys: number) => chooseAttention({ batches, queries, features, keys }, surroundings.profile);
   const keys = extentOf(product.sum.def.vars);
   const [few, many] = [tilingFor(Math.min(I.typical(keys), FEW_KEYS)), tilingFor(I.highest(keys))];

@@ -77,13 +77,12 @@ function tiled(
   });
   // Slices meet in workgroup memory, with as many of their sums at a time as fit.
   const sums = rows * quads;
-  let BATCHED = sums;
-  while (BATCHED * threads > SHARED_VECTORS || sums % BATCHED) BATCHED--;
+  const BATCHED = Math.min(sums, Math.floor(SHARED_VECTORS / threads));
   const operands = Math.max(stagedVectors(tiling), 1);
   shader.include(template, {
     ...{ THREADS: threads, TX: tx, TY: ty, ROWS: rows, QUADS: quads, SLICES: slices, DEPTH: depth, BATCHED },
     SHARED: Math.max(operands, slices > 1 ? BATCHED * threads : 1),
-    ROUNDS: slices > 1 ? sums / BATCHED : 0,
+    ROUNDS: slices > 1 ? Math.ceil(sums / BATCHED) : 0,
     UNSHARED: slices > 1 ? 0 : sums,
   });
   const turns = {
@@ -99,7 +98,8 @@ function tiled(
 
 export function gemmKernels(product: Product, surroundings: Surroundings): Kernel[] {
   const { step, batch, left, right, sum } = product;
-  const [batches, M, N, K] = [batch, left, right, sum.def.vars].map((vars) => I.typical(extentOf(vars)));
+  const [M, N, K] = [left, right, sum.def.vars].map((vars) => I.typical(extentOf(vars)));
+  const batches = Math.max(I.hint(extentOf(batch)), 1);
   const run = runOf(product, surroundings);
   const tiling = chooseTiling({ batches, M, N, K, run, masked: sum.args[0].args[0].is("mask") }, surroundings.profile);
   if (tiling.parts === 1) return [tiled(product, tiling, run, surroundings)];

@@ -27,6 +27,9 @@ const FOR_MANY_ROWS = [
   [1, 4, 1, 8, 8, 2, 4],
   [1, 4, 1, 8, 8, 1, 4],
   [1, 4, 1, 4, 4, 8, 2],
+  [1, 8, 1, 16, 4, 4, 2],
+  [1, 8, 1, 8, 2, 8, 2],
+  [1, 2, 1, 4, 4, 16, 2],
   [0, 4, 1, 4, 2, 16, 1],
 ];
 /** For one row; more rows take a thread each or share one. */
@@ -43,8 +46,11 @@ const PARTS = [1, 2, 3, 4, 6, 8, 12, 16];
 /** What a dispatch costs the browser's CPU, in microseconds, beyond what it costs the GPU. */
 const HOST_COST = 1.5;
 
+/** A tile with a row or three less for each thread may leave less of the last one empty. */
+const shorter = (tile: number[]): number[][] => (tile[1] === 8 ? [tile, tile.with(1, 7), tile.with(1, 5)] : [tile]);
+
 export function candidatesFor({ M, K }: GemmShape): Tiling[] {
-  const tiles = M <= FEW_ROWS ? FOR_FEW_ROWS.map((tile) => tile.with(1, M)) : FOR_MANY_ROWS;
+  const tiles = M <= FEW_ROWS ? FOR_FEW_ROWS.map((tile) => tile.with(1, M)) : FOR_MANY_ROWS.flatMap(shorter);
   const all = tiles.flatMap((tile) => PARTS.map((parts) => tiling(tile, parts)));
   return all.filter((t) => t.parts === 1 || 4 * t.depth * t.slices * t.parts <= K);
 }

@@ -2,7 +2,7 @@
 import { type Expr, op, reduceOver } from "../lower/expr.js";
 import type { Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { isLoad, isReduction, type Load, loadsOf, rewriter, substitute } from "../lower/rewrite.js";
+import { isLoad, isReduction, type Load, loadsOf, type Reduction, rewriter, substitute } from "../lower/rewrite.js";
 import type { Computed, Tensor } from "../lower/tensor.js";
 import { dotOf, rolesOf, sidesOf } from "./roles.js";
 
@@ -53,6 +53,19 @@ function pathToProduct(x: Tensor, numel: number, reach: number): Tensor[] | unde
   return undefined;
 }
 
+/** A factor's constant scale, if it has one, and the rest. */
+function splitScale(x: Expr): [rest: Expr, scale: number] {
+  const value = isLoad(x) && computed(x.def.tensor)?.value.is("mul") ? x.def.tensor.expand(x.def.index) : x;
+  const scale = value.is("mul") ? value.args[1].constant : undefined;
+  return scale && Math.abs(Math.log2(Math.abs(scale))) < 8 ? [value.args[0], scale] : [x, 1];
+}
+
+/** Exports scale queries and keys. Once for each score is cheaper than at each of their reads. */
+function scaledAfter(dot: Reduction): Expr {
+  const [[query, a], [key, b]] = dot.args[0].args.map(splitScale);
+  return reduceOver("add", dot.def.vars, query.mul(key)).mul(a * b);
+}
+
 function asAttention({ value: sum, vars }: Computed): Expr | undefined {
   const [weights, value] = sidesOf(sum) ?? [];
   const found = weights && isReduction(sum) && sum.def.vars.length === 1 ? findSoftmax(weights) : undefined;
@@ -66,9 +79,10 @@ function asAttention({ value: sum, vars }: Computed): Expr | undefined {
   const stored = scores.at(index);
   if (!isLoad(stored) || (found.guard && !meansAllMasked(found.guard, stored, position))) return undefined;
   const path = pathToProduct(stored.def.tensor, I.hint(scores.numel), REACH) ?? [];
-  const score = rewriter((x, rebuild) =>
-    isLoad(x) && path.includes(x.def.tensor) ? rebuild(x.def.tensor.expand(x.def.index)) : undefined,
-  )(stored);
+  const score = rewriter((x, rebuild) => {
+    if (isReduction(x) && sidesOf(x)) return scaledAfter(x);
+    return isLoad(x) && path.includes(x.def.tensor) ? rebuild(x.def.tensor.expand(x.def.index)) : undefined;
+  })(stored);
   const dot = dotOf(score, position)?.dot;
   const attention = reduceOver(found.guard ? "attendOrZero" : "attend", [position], op("weigh", "f32", [score, value]));
   if (!dot || !isReduction(attention)) return undefined;

@@ -46,7 +46,7 @@ export function fuse(results: readonly Tensor[], updates: ReadonlyMap<Tensor, Te
 
   const traced = analyse();
   recoverAttention(traced.tensors);
-  joinLinears(traced.tensors, traced.properties);
+  joinLinears(traced, traced.properties);
   const joined = analyse();
   const orders = repackWeights(joined.tensors, joined.properties);
   const final = analyse();

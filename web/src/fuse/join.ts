@@ -2,9 +2,11 @@
 import { type Expr, fold, load, named } from "../lower/expr.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { bind, isReduction, type Load, loadsOf, rewriter, substitute } from "../lower/rewrite.js";
+import { floats } from "../lower/pointwise.js";
+import { bind, isLoad, isReduction, type Load, loadsOf, rewriter, substitute } from "../lower/rewrite.js";
 import { compute, range, Tensor, withOrigin } from "../lower/tensor.js";
-import { joinPieces, narrow } from "../lower/views.js";
+import { filled, joinPieces, narrow } from "../lower/views.js";
+import type { Dependencies } from "./order.js";
 import type { Properties } from "./properties.js";
 import { sidesOf } from "./roles.js";
 
@@ -54,7 +56,20 @@ function keyOf({ tensor, input, weight, parts }: Linear): string {
   return `${tensor.shape.slice(0, -1).map(I.keyOf)} ${input.id} ${outline.id}`;
 }
 
-function join(group: readonly Linear[]): void {
+/** The only user of a linear, if that adds a constant to each column. */
+function biasedBy({ tensor }: Linear, { users }: Dependencies, properties: Properties) {
+  const [user, another] = users.get(tensor) ?? [];
+  if (another || user?.source.kind !== "computed" || !user.source.value.is("add")) return undefined;
+  const [sum, bias] = user.source.value.args;
+  if (!isLoad(sum) || !isLoad(bias) || sum.def.tensor !== tensor || !properties.of(bias.def.tensor).constant)
+    return undefined;
+  const byColumn = bias.def.tensor.rank === 1 && bias.def.index[0] === sum.def.index.at(-1);
+  return byColumn && bias.def.tensor.numel === tensor.shape.at(-1)
+    ? { user, source: user.source, sum, bias: bias.def.tensor }
+    : undefined;
+}
+
+function join(group: readonly Linear[], dependencies: Dependencies, properties: Properties): void {
   const [{ tensor, input, weight, rows, column, inner, parts }] = group;
   const joinedParts = parts.map(({ read, dim }, p) => {
     const { shape, pieces } = joinPieces(
@@ -72,24 +87,31 @@ function join(group: readonly Linear[]): void {
       return substitute(input.mul(joinedWeight), bind([...rows, column, inner], [...varying, k]));
     });
   const joined = compute(shape, tensor.dtype, element, { order: range(tensor.rank) });
-  group.forEach((each, g) => {
-    each.tensor.source = narrow(joined, tensor.rank - 1, I.add(...widths.slice(0, g)), widths[g]).source;
-  });
+  const biased = group.map((each) => biasedBy(each, dependencies, properties));
+  const biases = biased.map((each, g) => each?.bias ?? filled([widths[g]], "float32", 0));
+  const bias = new Tensor(shape.slice(-1), "float32", { kind: "written", writes: joinPieces(biases, 0).pieces });
+  const result = biased.some((each) => each) ? floats([joined, bias], (sum, each) => sum.add(each)) : joined;
+  for (const [g, each] of group.entries()) {
+    const [own, withBias] = [narrow(result, tensor.rank - 1, I.add(...widths.slice(0, g)), widths[g]), biased[g]];
+    if (withBias) withBias.user.source = { ...withBias.source, value: own.at(withBias.sum.def.index) };
+    else each.tensor.source = own.source;
+  }
 }
 
-export function joinLinears(tensors: readonly Tensor[], properties: Properties): void {
+export function joinLinears(dependencies: Dependencies, properties: Properties): void {
   const vars = new Map<string, Var>();
   const sharedVar = (name: string, extent: Int): Var => {
     const key = `${name} ${I.keyOf(extent)}`;
     return vars.get(key) ?? (vars.set(key, I.newVar(extent)).get(key) as Var);
   };
   const groups = new Map<string, Linear[]>();
-  for (const tensor of tensors) {
+  for (const tensor of dependencies.tensors) {
     const linear = describe(tensor, sharedVar, properties);
     if (linear) groups.set(keyOf(linear), [...(groups.get(keyOf(linear)) ?? []), linear]);
   }
   for (const group of groups.values()) {
     const bytes = group.flatMap((each) => each.parts).reduce((sum, part) => sum + part.read.def.tensor.bytes, 0);
-    if (group.length > 1 && bytes <= MOST_BYTES) withOrigin(group[0].tensor.origin, () => join(group));
+    if (group.length > 1 && bytes <= MOST_BYTES)
+      withOrigin(group[0].tensor.origin, () => join(group, dependencies, properties));
   }
 }

@@ -2,7 +2,7 @@
 import type { Expr } from "../lower/expr.js";
 import * as I from "../lower/int.js";
 import { isLoad, isReduction, nodesOf, type Reduction, rewriter } from "../lower/rewrite.js";
-import { expressionsOf, type Tensor, writesOf } from "../lower/tensor.js";
+import { expressionsOf, perSource, type Tensor, writesOf } from "../lower/tensor.js";
 import type { Dependencies } from "./order.js";
 import { isTiled } from "./roles.js";
 
@@ -25,6 +25,27 @@ function costOf(nodes: readonly Expr[], numel: number): number {
   return costs.reduce((sum, each) => sum + each, 0) - oneRead;
 }
 
+/** What a tensor's own rule shows. Passes replace few rules, so each is looked at once. */
+const ruleOf = perSource((tensor) => {
+  const { source } = tensor;
+  const writes = writesOf(tensor);
+  const nodes = nodesOf(writes.flatMap(expressionsOf));
+  const reductions = nodes.filter(isReduction);
+  const varies =
+    tensor.shape.some(I.usesUnknowns) ||
+    [...writes, ...reductions.map((each) => each.def)].some(({ vars }) => vars.some((v) => I.usesUnknowns(v.extent))) ||
+    writes.some((each) => each.index.some(I.usesUnknowns)) ||
+    nodes.some((x) => x.def.kind === "host" || x.ints.some(I.usesUnknowns));
+  return {
+    reductions,
+    varies,
+    tiled: source.kind === "computed" && reductions.some((each) => isTiled(source.vars, each)),
+    cost: costOf(nodes, I.hint(tensor.numel)),
+    nodes: nodes.length,
+    checks: nodes.some((x) => x.checks),
+  };
+});
+
 export interface Property {
   /** It depends on the file's constants alone, so it can be computed once, at load. */
   constant: boolean;
@@ -44,15 +65,13 @@ export interface Property {
 export class Properties {
   private readonly table = new Map<Tensor, Property>();
 
-  constructor({ tensors, inputs }: Dependencies, perRun: ReadonlySet<Tensor>) {
-    const users = new Map<Tensor, number>();
-    for (const input of [...inputs.values()].flat()) users.set(input, (users.get(input) ?? 0) + 1);
+  constructor({ tensors, inputs, users }: Dependencies, perRun: ReadonlySet<Tensor>) {
     for (const tensor of tensors) {
       const all = inputs.get(tensor) ?? [];
       const property = this.describe(
         tensor,
         all,
-        all.filter((input) => users.get(input) === 1),
+        all.filter((input) => users.get(input)?.length === 1),
       );
       property.constant &&= !perRun.has(tensor);
       this.table.set(tensor, property);
@@ -80,35 +99,27 @@ export class Properties {
   private describe(tensor: Tensor, inputs: readonly Tensor[], ownInputs: readonly Tensor[]): Property {
     const { source } = tensor;
     const numel = I.hint(tensor.numel);
-    const writes = writesOf(tensor);
-    const nodes = nodesOf(writes.flatMap(expressionsOf));
-    const reductions = nodes.filter(isReduction);
-    const extents = [...writes, ...reductions.map((each) => each.def)].flatMap((each) =>
-      each.vars.map((v) => v.extent),
-    );
-    const ints = [
-      ...tensor.shape,
-      ...extents,
-      ...writes.flatMap((each) => each.index),
-      ...nodes.flatMap((x) => x.ints),
-    ];
-    const varies = ints.some(I.usesUnknowns) || nodes.some((x) => x.def.kind === "host");
-    const checks = nodes.some((x) => x.def.kind === "check");
+    const { reductions, varies, tiled, cost, nodes, checks } = ruleOf(tensor);
     const fixed = source.kind !== "input" && source.kind !== "state" && !varies;
 
     const chained = ownInputs.filter((input) => input.source.kind === "computed" && !input.source.keep);
     const before = chained.filter((input) => I.hint(input.numel) === numel).map((input) => this.of(input).ends);
-    const own = source.kind === "computed" && reductions.some((each) => isTiled(source.vars, each)) ? "tiled" : "rows";
-    const cost = costOf(nodes, numel);
     const packed = inputs.map((input) => this.of(input).packed).find((each) => each && 2 * I.hint(each.numel) >= numel);
     const inner = chained.map((input) => this.of(input)).filter((input) => !input.ends && !input.constant);
     return {
       constant: fixed && inputs.every((input) => this.of(input).constant),
       reductions,
-      ends: reductions.length > 0 ? own : before.includes("tiled") ? "tiled" : before.find((each) => each),
+      ends:
+        reductions.length > 0
+          ? tiled
+            ? "tiled"
+            : "rows"
+          : before.includes("tiled")
+            ? "tiled"
+            : before.find((each) => each),
       cost,
       chainCost: inner.reduce((sum, input) => sum + input.chainCost, cost),
-      nodes: nodes.length,
+      nodes,
       checks,
       packed: source.kind === "computed" && source.unpacks ? tensor : reductions.length === 0 ? packed : undefined,
     };

@@ -58,6 +58,17 @@ export interface Copy {
 }
 
 const MOST_IDLE = 4;
+const PAGE_BYTES = 4096;
+
+/** Chrome sends commands to the GPU in a microtask, so what follows this one no longer holds them up. */
+export const afterFlush = (): Promise<void> => Promise.resolve();
+
+/** First touches of new memory cost more than a copy into it does, so they are made while the GPU works. */
+function touched(bytes: number): Uint8Array<ArrayBuffer> {
+  const array = new Uint8Array(bytes);
+  for (let at = 0; at < bytes; at += PAGE_BYTES) array[at] = 1;
+  return array;
+}
 
 export class Staging {
   private readonly idle: GPUBuffer[] = [];
@@ -87,16 +98,22 @@ export class Staging {
       return staging;
     });
     device.queue.submit([...before, encoder.finish()]);
+    const mapped = Promise.all(buffers.map((buffer, i) => buffer.mapAsync(GPUMapMode.READ, 0, batches[i].size)));
+    const idleTime = afterFlush().then(() => new Map(copies.map((copy) => [copy, touched(copy.bytes)])));
+    let results: Map<Copy, Uint8Array<ArrayBuffer>>;
     try {
-      const mapped = buffers.map((buffer, i) => buffer.mapAsync(GPUMapMode.READ, 0, batches[i].size));
-      await untilMapped(device, Promise.all(mapped), pace);
+      [results] = await Promise.all([idleTime, untilMapped(device, mapped, pace)]);
     } catch (error) {
       for (const buffer of buffers) buffer.destroy();
       throw error;
     }
     return batches.flatMap(({ size, parts }, i) => {
       const contents = buffers[i].getMappedRange(0, size);
-      const slices = parts.map(([{ bytes }, offset]) => contents.slice(offset, offset + bytes));
+      const slices = parts.map(([copy, offset]) => {
+        const result = results.get(copy) as Uint8Array<ArrayBuffer>;
+        result.set(new Uint8Array(contents, offset, copy.bytes));
+        return result.buffer;
+      });
       this.giveBack(buffers[i]);
       return slices;
     });

@@ -6,7 +6,7 @@ import { Tensor } from "../lower/tensor.js";
 import { scalarIn } from "../lower/unknowns.js";
 import { bytesFor } from "../plan/memory.js";
 import type { Plan } from "../plan/plan.js";
-import { type Arena, type Copy, type Staging, upload } from "./buffers.js";
+import { type Arena, afterFlush, type Copy, type Staging, upload } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
 import { Sequence } from "./sequence.js";
@@ -114,11 +114,9 @@ export class Executable {
     const last = commands.splice(-1);
     for (const each of commands) gpu.device.queue.submit([each]);
     const reading = staging.read(encoder, copies, last, this.pace);
-    // After the submit has been flushed, in a microtask of the browser's.
-    queueMicrotask(() => {
-      if (this.generation === this.resources.arena.generation) this.ahead ??= this.encode();
-    });
     this.ahead = undefined;
+    await afterFlush();
+    if (this.generation === this.resources.arena.generation) this.ahead ??= this.encode();
     const contents = await reading;
     this.heed(contents[0]);
 

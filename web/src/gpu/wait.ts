@@ -1,66 +1,66 @@
 // Browsers look for finished GPU work on a timer (Chrome every 2.5 ms, Firefox every 100 ms), and whenever commands
-// arrive. So a read-back comes sooner if empty submits are sent while it is due.
+// arrive. So a read-back comes sooner if empty submits are sent once it is due. Each costs the browser's GPU process
+// about 0.1 ms, and a backlog of them would delay the read-back itself, so each waits for the answer to the last.
 
-/** How long the last wait took, so that the next can sleep through most of it. */
+/** The least that recent waits have taken. */
 export interface Pace {
   ms: number;
 }
 
-/** Nudges follow each other without pause for this long at most. After that, timers keep them up. */
-const MOST_BUSY_MS = 15;
-/** A timer may fire this late. */
+/** The first nudge comes at this share of the pace, so that a pace that is too slow corrects itself. */
+const EARLY = 0.75;
+const GAP_MS = 0.12;
+/** A timer may fire this late. Shorter pauses, up to `MOST_BUSY_MS` past the due time, are spent in busy tasks. */
 const TIMER_SLACK_MS = 5;
+const MOST_BUSY_MS = 10;
 
-interface Waiting {
-  count: number;
-  /** The time between which and `busyUntil` a read-back is due. */
-  busyFrom: number;
-  busyUntil: number;
-  looping: boolean;
+interface Waits {
+  /** When each pending read-back is due. */
+  due: Set<{ at: number }>;
+  nudging: boolean;
   pace: Pace;
 }
 
-const waiting = new WeakMap<GPUDevice, Waiting>();
+const waitsOn = new WeakMap<GPUDevice, Waits>();
 
-let channel: MessageChannel;
-const spin = () =>
-  new Promise((resolve) => {
-    channel ??= new MessageChannel();
-    channel.port1.onmessage = resolve;
-    channel.port2.postMessage(0);
-  });
-
-/** Each nudge waits for the browser's answer to the last, since a backlog of them would delay the read-back itself. */
-async function nudgeWhileWaiting(device: GPUDevice, state: Waiting): Promise<void> {
-  state.looping = true;
-  const mode = (globalThis as { WAIT?: { submit?: boolean; trip?: boolean; gap?: number; off?: boolean } }).WAIT ?? {
-    submit: true,
-    trip: true,
-  };
-  while (state.count > 0 && !mode.off) {
+async function nudge(device: GPUDevice, waits: Waits): Promise<void> {
+  waits.nudging = true;
+  const { port1, port2 } = new MessageChannel();
+  const nextTask = () =>
+    new Promise((resolve) => {
+      port1.onmessage = resolve;
+      port2.postMessage(null);
+    });
+  const tune = (globalThis as { WAIT?: { gap?: number; trip?: boolean; off?: boolean } }).WAIT;
+  for (let nudged = 0; waits.due.size > 0 && !tune?.off; ) {
     const now = performance.now();
-    if (now < state.busyFrom || now > state.busyUntil) await new Promise((resolve) => setTimeout(resolve, 1));
-    if (mode.trip) device.pushErrorScope("internal");
-    if (mode.submit) device.queue.submit([]);
-    if (mode.trip) await device.popErrorScope().catch(() => {});
-    while (state.count > 0 && performance.now() - now < (mode.gap ?? 0)) await spin();
+    const late = now - [...waits.due][0].at;
+    if (late >= 0 && now - nudged >= (tune?.gap ?? GAP_MS)) {
+      nudged = now;
+      device.pushErrorScope("internal");
+      device.queue.submit([]);
+      await device.popErrorScope().catch(() => {});
+    }
+    await (late < -TIMER_SLACK_MS || late > MOST_BUSY_MS
+      ? new Promise((resolve) => setTimeout(resolve, 1))
+      : nextTask());
   }
-  state.looping = false;
+  port1.close();
+  waits.nudging = false;
 }
 
 /** Awaits `mapped`, a `mapAsync` on `device`, without the browser's delay. */
 export async function untilMapped<T>(device: GPUDevice, mapped: Promise<T>, ownPace?: Pace): Promise<T> {
-  const state = waiting.get(device) ?? { count: 0, busyFrom: 0, busyUntil: 0, looping: false, pace: { ms: 0 } };
-  waiting.set(device, state);
-  const [pace, start] = [ownPace ?? state.pace, performance.now()];
-  const busyFrom = start + Math.max(pace.ms - 2 * TIMER_SLACK_MS, 0);
-  state.busyFrom = state.count++ ? Math.min(state.busyFrom, busyFrom) : busyFrom;
-  state.busyUntil = busyFrom + MOST_BUSY_MS;
-  if (!state.looping) void nudgeWhileWaiting(device, state);
+  const waits = waitsOn.get(device) ?? { due: new Set(), nudging: false, pace: { ms: 0 } };
+  waitsOn.set(device, waits);
+  const [pace, start] = [ownPace ?? waits.pace, performance.now()];
+  const due = { at: start + ((globalThis as { WAIT?: { early?: number } }).WAIT?.early ?? EARLY) * pace.ms };
+  waits.due.add(due);
+  if (!waits.nudging) void nudge(device, waits);
   try {
     return await mapped;
   } finally {
-    state.count--;
-    pace.ms = performance.now() - start;
+    waits.due.delete(due);
+    pace.ms = Math.min(performance.now() - start, pace.ms * 1.05 || Infinity);
   }
 }

@@ -32,6 +32,12 @@ export type Definition =
 
 export type Operand = Expr | number;
 
+/** The computed values that these indices use. */
+export function valuesIn(ints: readonly Int[]): readonly Expr[] {
+  if (!ints.some(I.isIndirect)) return I.NONE;
+  return ints.flatMap((x) => [...I.atomsOf(x)]).flatMap((atom) => (atom.kind === "value" ? [atom.expr] : []));
+}
+
 export class Expr {
   readonly free: readonly Var[];
   /** Its indices, if it is a load, or its value, if it is an index. */
@@ -47,12 +53,13 @@ export class Expr {
     readonly def: Definition,
     readonly args: readonly Expr[],
   ) {
-    const ints = def.kind === "load" ? def.index : def.kind === "int" ? [def.value] : [];
+    const ints = def.kind === "load" ? def.index : def.kind === "int" ? [def.value] : I.NONE;
     this.ints = ints;
-    const free = [...args.map((arg) => arg.free), ...ints.map(I.freeVars)].reduce(I.union, []);
+    let free: readonly Var[] = I.NONE;
+    for (const arg of args) free = I.union(free, arg.free);
+    for (const x of ints) free = I.union(free, I.freeVars(x));
     this.free = def.kind === "reduce" ? free.filter((v) => !def.vars.includes(v)) : free;
-    const atoms = ints.filter(I.isIndirect).flatMap((x) => [...I.atomsOf(x)]);
-    this.indirect = atoms.flatMap((atom) => (atom.kind === "value" ? [atom.expr] : []));
+    this.indirect = valuesIn(ints);
     this.checks = def.kind === "check" || args.some((arg) => arg.checks) || this.indirect.some((each) => each.checks);
   }
 
@@ -155,7 +162,9 @@ export class Expr {
 }
 
 function node(type: Type, def: Definition, key: string, args: readonly Expr[] = []): Expr {
-  return intern(`${type} ${key} ${args.map((arg) => arg.id)}`, (id) => new Expr(id, type, def, args));
+  let text = type + key;
+  for (const arg of args) text += ` ${arg.id}`;
+  return intern(text, (id) => new Expr(id, type, def, args));
 }
 
 function choose(name: string, condition: Expr, yes: Operand, no: Operand): Expr {
@@ -193,8 +202,11 @@ export const host = (value: HostFloat): Expr => node("f32", { kind: "host", valu
 
 export const named = (name: string, type: Type): Expr => node(type, { kind: "name", name }, `name ${name}`);
 
-export const load = (tensor: Tensor, index: readonly Int[]): Expr =>
-  node(tensor.type, { kind: "load", tensor, index }, `load ${tensor.id} ${index.map(I.keyOf)}`);
+export function load(tensor: Tensor, index: readonly Int[]): Expr {
+  let key = `load ${tensor.id}`;
+  for (const i of index) key += ` ${I.keyOf(i)}`;
+  return node(tensor.type, { kind: "load", tensor, index }, key);
+}
 
 export const op = (name: string, type: Type, args: readonly Expr[]): Expr =>
   simplify(name, type, args) ?? node(type, { kind: "op", name }, name, args);

@@ -38,6 +38,10 @@ export function isLess(a: Int, b: Int): boolean {
   return I.highest(gap) < 0 || (I.lowest(gap) < 0 && guard(gap, "negative"));
 }
 
+/** Whether `0 <= index < size` for every value of the index's variables. */
+export const isAlwaysWithin = (index: Int, size: Int): boolean =>
+  !I.isIndirect(index) && !isLess(I.bound(index, false), 0) && isLess(I.bound(index, true), size);
+
 /** The size as a plain number. Where it varies, each new value costs a compilation. */
 export function concrete(x: Int): number {
   isEqual(x, I.hint(x));

@@ -12,6 +12,8 @@ interface Node {
   free: readonly Var[];
   /** Whether it depends on a value that the GPU computes. */
   indirect: boolean;
+  /** An atom as a polynomial. */
+  alone?: Int;
 }
 
 /** A loop variable, from 0 up to `extent`. */
@@ -38,16 +40,23 @@ export interface Term {
 
 export interface Poly extends Node {
   terms: readonly Term[];
+  mul?: Map<Int, Int>;
+  div?: Map<Int, Int>;
+  mod?: Map<Int, Int>;
 }
 
+export const NONE: readonly never[] = [];
+
 export function union(a: readonly Var[], b: readonly Var[]): readonly Var[] {
-  if (a.length === 0) return b;
-  return b.every((v) => a.includes(v)) ? a : [...new Set([...a, ...b])];
+  if (a.length === 0 || a === b) return b;
+  let all = a;
+  for (const v of b) if (!a.includes(v)) all = [...all, v];
+  return all;
 }
 
 export const lowest = (x: Int): number => (typeof x === "number" ? x : x.lo);
 export const highest = (x: Int): number => (typeof x === "number" ? x : x.hi);
-export const freeVars = (x: Int): readonly Var[] => (typeof x === "number" ? [] : x.free);
+export const freeVars = (x: Int): readonly Var[] => (typeof x === "number" ? NONE : x.free);
 export const isIndirect = (x: Int): boolean => typeof x !== "number" && x.indirect;
 export const keyOf = (x: Int): string => (typeof x === "number" ? `${x}` : `#${x.id}`);
 export const termsOf = (x: Int): readonly Term[] =>
@@ -55,17 +64,22 @@ export const termsOf = (x: Int): readonly Term[] =>
 
 /** The atom that `x` consists of, if it is nothing more. */
 export function soleAtom(x: Int): Atom | undefined {
-  const [term, second] = termsOf(x);
-  return !second && term?.coefficient === 1 && term.atoms.length === 1 ? term.atoms[0] : undefined;
+  const term = typeof x !== "number" && x.terms.length === 1 ? x.terms[0] : undefined;
+  return term?.coefficient === 1 && term.atoms.length === 1 ? term.atoms[0] : undefined;
 }
 
-export const ofAtom = (atom: Atom): Int => polynomial([{ coefficient: 1, atoms: [atom] }]);
+export function ofAtom(atom: Atom): Int {
+  atom.alone ??= polynomial([{ coefficient: 1, atoms: [atom] }]);
+  return atom.alone;
+}
 
 function termRange({ coefficient, atoms }: Term): [number, number] {
-  let [lo, hi] = [coefficient, coefficient];
+  let lo = coefficient;
+  let hi = coefficient;
   for (const atom of atoms) {
-    const corners = [lo * atom.lo, lo * atom.hi, hi * atom.lo, hi * atom.hi];
-    [lo, hi] = [Math.min(...corners), Math.max(...corners)];
+    const least = Math.min(lo * atom.lo, lo * atom.hi, hi * atom.lo, hi * atom.hi);
+    hi = Math.max(lo * atom.lo, lo * atom.hi, hi * atom.lo, hi * atom.hi);
+    lo = least;
   }
   return [lo, hi];
 }
@@ -93,7 +107,17 @@ function polynomial(unsorted: Term[]): Int {
     for (const atom of term.atoms) key += `*${atom.id}`;
   }
   return intern(key, (id) => {
-    const poly: Poly = { id, terms, lo: 0, hi: 0, free: [], indirect: false };
+    const poly: Poly = {
+      id,
+      terms,
+      lo: 0,
+      hi: 0,
+      free: NONE,
+      indirect: false,
+      mul: undefined,
+      div: undefined,
+      mod: undefined,
+    };
     for (const term of terms) {
       const [lo, hi] = termRange(term);
       poly.lo += lo;
@@ -132,26 +156,50 @@ function binary(kind: BinaryKind, a: Int, b: Int, lo: number, hi: number): Int {
 }
 
 export function add(...parts: Int[]): Int {
-  const nonzero = parts.filter((part) => part !== 0);
-  return nonzero.length === 1 ? nonzero[0] : polynomial(nonzero.flatMap(termsOf));
+  let number = 0;
+  const polys: Poly[] = [];
+  for (const part of parts) {
+    if (typeof part === "number") number += part;
+    else polys.push(part);
+  }
+  if (polys.length === 0) return number;
+  if (polys.length === 1 && number === 0) return polys[0];
+  const terms: Term[] = number ? [{ coefficient: number, atoms: NONE }] : [];
+  for (const poly of polys) for (const term of poly.terms) terms.push(term);
+  return polynomial(terms);
 }
 
-export const sub = (a: Int, b: Int): Int => add(a, mul(b, -1));
+export const sub = (a: Int, b: Int): Int => (a === b ? 0 : add(a, mul(b, -1)));
+
+/** Results are kept on the left operand: the same index meets the same size many times over. */
+function memoized(x: Poly, name: "mul" | "div" | "mod", operand: Int, compute: () => Int): Int {
+  x[name] ??= new Map();
+  let result = x[name].get(operand);
+  if (result === undefined) {
+    result = compute();
+    x[name].set(operand, result);
+  }
+  return result;
+}
 
 export function mul(a: Int, b: Int): Int {
-  if (typeof a === "number" && typeof b === "number") return a * b || 0;
-  if (a === 1 || b === 1) return a === 1 ? b : a;
+  if (typeof a === "number") return typeof b === "number" ? a * b || 0 : mul(b, a);
+  if (b === 0 || b === 1) return b && a;
   const times = (s: Term, t: Term): Term => ({
     coefficient: s.coefficient * t.coefficient,
     atoms: t.atoms.length ? [...s.atoms, ...t.atoms].sort((x, y) => x.id - y.id) : s.atoms,
   });
-  return polynomial(termsOf(a).flatMap((s) => termsOf(b).map((t) => times(s, t))));
+  return memoized(a, "mul", b, () => {
+    const terms: Term[] = [];
+    for (const t of termsOf(b)) for (const s of a.terms) terms.push(times(s, t));
+    return polynomial(terms);
+  });
 }
 
 export const product = (factors: readonly Int[]): Int => factors.reduce(mul, 1);
 
 /** A bound on `x` in which no loop variable is left: the largest it can be if `upper`, else the least. */
-function bound(x: Int, upper: boolean): Int {
+export function bound(x: Int, upper: boolean): Int {
   if (typeof x === "number" || (x.free.length === 0 && !x.indirect)) return x;
   const atomBound = (atom: Atom, up: boolean): Int => {
     if (atom.free.length === 0 && !atom.indirect) return ofAtom(atom);
@@ -171,11 +219,13 @@ function bound(x: Int, upper: boolean): Int {
 /** True only if `a <= b` in every run. */
 export function alwaysAtMost(a: Int, b: Int): boolean {
   if (highest(a) <= lowest(b)) return true;
+  if (lowest(a) > highest(b)) return false;
   const gap = sub(b, a);
   return lowest(gap) >= 0 || (highest(gap) >= 0 && lowest(bound(gap, false)) >= 0);
 }
 
-const alwaysBelow = (x: Int, limit: Int): boolean => alwaysAtMost(0, x) && alwaysAtMost(add(x, 1), limit);
+const alwaysBelow = (x: Int, limit: Int): boolean =>
+  (lowest(x) >= 0 && highest(x) < lowest(limit)) || (alwaysAtMost(0, x) && alwaysAtMost(add(x, 1), limit));
 
 function withoutAtoms(atoms: readonly Atom[], removed: readonly Atom[]): Atom[] {
   const rest = [...atoms];
@@ -224,7 +274,11 @@ function splitByFactor(x: Int, d: Int): { high: Int; low: Int; factor: Int; rest
 /** `x / d` rounded down. `d` is positive and the same for every thread; where it is zero, nothing runs. */
 export function div(x: Int, d: Int): Int {
   if (d === 1 || d === 0) return d && x;
-  if (typeof x === "number" && typeof d === "number") return Math.floor(x / d);
+  if (typeof x !== "number") return memoized(x, "div", d, () => simplifiedDiv(x, d));
+  return typeof d === "number" ? Math.floor(x / d) : x && simplifiedDiv(x, d);
+}
+
+function simplifiedDiv(x: Int, d: Int): Int {
   const [quotient, r] = divide(recombine(x), d);
   if (alwaysBelow(r, d)) return quotient;
   const split = splitByFactor(r, d);
@@ -240,7 +294,11 @@ export function div(x: Int, d: Int): Int {
 
 export function mod(x: Int, d: Int): Int {
   if (d === 1 || d === 0) return 0;
-  if (typeof x === "number" && typeof d === "number") return x - Math.floor(x / d) * d;
+  if (typeof x !== "number") return memoized(x, "mod", d, () => simplifiedMod(x, d));
+  return typeof d === "number" ? x - Math.floor(x / d) * d : x && simplifiedMod(x, d);
+}
+
+function simplifiedMod(x: Int, d: Int): Int {
   const r = divide(recombine(x), d)[1];
   if (alwaysBelow(r, d)) return r;
   const split = splitByFactor(r, d);
@@ -278,7 +336,7 @@ const divisions = (x: Int): number =>
 
 /** Turns `(x / d) * d + x % d` back into `x`, which undoes a reshape and its inverse. */
 export function recombine(x: Int): Int {
-  const before = divisions(x);
+  const before = typeof x === "number" || x.terms.length < 2 ? 0 : divisions(x);
   if (before < 2) return x;
   for (const term of termsOf(x)) {
     const atom = term.atoms.find((each) => each.kind === "mod" && each.free.length > 0);
@@ -304,6 +362,8 @@ export function mapAtoms(x: Int, replace: (atom: Atom) => Int | undefined, done 
     done.set(atom, result);
     return result;
   };
+  const sole = soleAtom(x);
+  if (sole) return mapAtom(sole);
   return add(...x.terms.map((term) => term.atoms.reduce<Int>((p, atom) => mul(p, mapAtom(atom)), term.coefficient)));
 }
 
@@ -317,8 +377,11 @@ export function atomsOf(x: Int, found = new Set<Atom>()): Set<Atom> {
   return found;
 }
 
+const isUnknown = (atom: Atom): boolean =>
+  atom.kind === "unknown" || ("a" in atom && (usesUnknowns(atom.a) || usesUnknowns(atom.b)));
+
 export const usesUnknowns = (x: Int): boolean =>
-  typeof x !== "number" && [...atomsOf(x)].some((atom) => atom.kind === "unknown");
+  typeof x !== "number" && x.terms.some((term) => term.atoms.some(isUnknown));
 
 /** The value of `x`, given those of its variables, unknowns and computed values. */
 export function evaluate(x: Int, leaf: (atom: Atom) => number): number {
@@ -344,8 +407,12 @@ export const hint = (x: Int): number => evaluate(x, (atom) => (atom.kind === "un
 export const typical = (size: Int): number => Math.max(Math.min(Math.max(hint(size), 128), highest(size)), 1);
 
 /** The row-major position of `index` in `shape`. */
-export const ravel = (index: readonly Int[], shape: readonly Int[]): Int =>
-  recombine(index.reduce<Int>((flat, i, d) => add(mul(flat, shape[d]), i), 0));
+export function ravel(index: readonly Int[], shape: readonly Int[]): Int {
+  const parts: Int[] = [];
+  for (let d = index.length - 1, stride: Int = 1; d >= 0; stride = mul(stride, shape[d--]))
+    parts.push(mul(index[d], stride));
+  return recombine(add(...parts));
+}
 
 /** The index at row-major position `flat` in `shape`. */
 export function unravel(flat: Int, shape: readonly Int[]): Int[] {

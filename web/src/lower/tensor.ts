@@ -1,7 +1,7 @@
 // A tensor is a shape, a dtype and a rule for the element at an index. Nothing here decides what is stored.
 import { BYTES_PER_ELEMENT, type Data, type DType } from "../graph/graph.js";
 import { typeOf } from "./dtypes.js";
-import { constant, type Expr, load, newIndex, type Type } from "./expr.js";
+import { constant, type Expr, load, newIndex, type Type, valuesIn } from "./expr.js";
 import type { Int, Var } from "./int.js";
 import * as I from "./int.js";
 import { nextId } from "./intern.js";
@@ -63,23 +63,20 @@ export class Tensor {
   readonly origin = currentOrigin;
   /** Whether it is its call's first result, rather than a step on the way. */
   isResult = false;
+  readonly numel: Int;
+  readonly type: Type;
 
   constructor(
     readonly shape: readonly Int[],
     readonly dtype: DType,
     public source: Source,
-  ) {}
+  ) {
+    this.numel = I.product(shape);
+    this.type = typeOf(dtype);
+  }
 
   get rank(): number {
     return this.shape.length;
-  }
-
-  get numel(): Int {
-    return I.product(this.shape);
-  }
-
-  get type(): Type {
-    return typeOf(this.dtype);
   }
 
   /** The bytes that it takes in a file, in the run being compiled. */
@@ -138,18 +135,25 @@ export function overwrite(base: Tensor, ...writes: Write[]): Tensor {
 }
 
 /** The expressions that a write evaluates. */
-export function expressionsOf({ index, value, when }: Write): Expr[] {
-  const indirect = index.filter(I.isIndirect).flatMap((i) => [...I.atomsOf(i)]);
-  return [value, ...(when ? [when] : []), ...indirect.flatMap((atom) => (atom.kind === "value" ? [atom.expr] : []))];
-}
+export const expressionsOf = ({ index, value, when }: Write): Expr[] => [
+  value,
+  ...(when ? [when] : []),
+  ...valuesIn(index),
+];
 
 export const writesOf = ({ source }: Tensor): readonly Write[] =>
   source.kind === "computed" ? [source] : source.kind === "written" ? source.writes : [];
 
+/** `describe`, remembered until the tensor is given another source. */
+export function perSource<T>(describe: (x: Tensor) => T): (x: Tensor) => T {
+  const known = new WeakMap<Source, T>();
+  return (x) => known.get(x.source) ?? (known.set(x.source, describe(x)).get(x.source) as T);
+}
+
 /** The tensors that `x` is made from. */
-export function inputsOf(x: Tensor): Tensor[] {
+export const inputsOf = perSource((x): Tensor[] => {
   const base = x.source.kind === "written" && x.source.base ? [x.source.base] : [];
   return [...new Set([...base, ...loadsOf(...writesOf(x).flatMap(expressionsOf)).map((each) => each.def.tensor)])];
-}
+});
 
 export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
