@@ -173,7 +173,9 @@ fn log_f32(x: f32) -> f32 {
   let parts = frexp(x);
   let low = parts.fract < 0.70710678;
   let m = select(parts.fract, 2.0 * parts.fract, low);
-  return f32(parts.exp - i32(low)) * 0.69314718056 + log_ratio((m - 1.0) / (m + 1.0));
+  // log(2) in two parts, the first so short that its multiples are exact: a power of two then rounds correctly.
+  let twos = f32(parts.exp - i32(low));
+  return fma(twos, 0.693145751953125, fma(twos, 1.42860682e-6, log_ratio((m - 1.0) / (m + 1.0))));
 }
 
 fn log2_f32(x: f32) -> f32 {
@@ -185,13 +187,18 @@ fn log1p_f32(x: f32) -> f32 {
   return select(log_f32(1.0 + x), log_ratio(x / (2.0 + x)), abs(x) < 0.3);
 }
 
+// Some adapters take exp(NaN) to be infinite.
+fn exp_f32(x: f32) -> f32 {
+  return select(exp(x), x, is_nan_f32(x));
+}
+
 fn expm1_f32(x: f32) -> f32 {
   let tail = 1.0 / 24.0 + x * (1.0 / 120.0 + x * (1.0 / 720.0 + x * (1.0 / 5040.0 + x * (1.0 / 40320.0))));
-  return select(exp(x) - 1.0, x + x * x * (0.5 + x * (1.0 / 6.0 + x * tail)), abs(x) < 0.5);
+  return select(exp_f32(x) - 1.0, x + x * x * (0.5 + x * (1.0 / 6.0 + x * tail)), abs(x) < 0.5);
 }
 
 fn sigmoid_f32(x: f32) -> f32 {
-  let small = exp(-abs(x));
+  let small = exp_f32(-abs(x));
   return select(1.0, small, x < 0.0) / (1.0 + small);
 }
 
@@ -208,7 +215,7 @@ fn sinh_f32(x: f32) -> f32 {
 
 fn cosh_f32(x: f32) -> f32 {
   let root = exp(0.5 * abs(x));
-  return (0.5 * root) * root + 0.5 * exp(-abs(x));
+  return (0.5 * root) * root + 0.5 * exp_f32(-abs(x));
 }
 
 fn asinh_f32(x: f32) -> f32 {

@@ -19,7 +19,8 @@ from webpte.exporter.program import Program
 MAIN_DTYPES = ("float32", "int64", "bool")
 OTHER_DTYPES = ("float16", "bfloat16", "int32", "int16", "int8", "uint8")
 # Samples come from nested loops over options. Past this many of a dtype, a seeded choice stands for them.
-MOST = {"whole": 60, "other dtypes": 3, "dynamic": 8, "quick": 6}
+MOST = {"whole": 60, "other dtypes": 3, "dynamic": 5, "quick": 6}
+LARGEST = 200_000  # elements in a tensor
 SPECIAL = [0.0, 1e-30, 1e-4, 0.5, 1.0, 1.5, 2.0, 3.0, 13.25, 88.0, 1e5, 1e30, math.inf]
 
 
@@ -111,37 +112,36 @@ class LeftOut(Exception):
     """Its text is the reason."""
 
 
-def _stable_topk(call):
+def _stable_order(call, x):
     """PyTorch leaves the order of equal elements open. Ours is that of a stable sort."""
-
-    def topk(x):
-        count, dim, largest = (call.arguments[name] for name in ("k", "dim", "largest"))
-        return [
-            each.narrow(dim, 0, count) if x.ndim else each for each in x.sort(stable=True, dim=dim, descending=largest)
-        ]
-
-    return topk
+    dim, count = call.arguments["dim"], call.arguments.get("k")
+    results = x.sort(stable=True, dim=dim, descending=call.arguments.get("largest", call.arguments.get("descending")))
+    return [each.narrow(dim, 0, count) if x.ndim and count is not None else each for each in results]
 
 
 def reference(call):
     key = key_of(call.overload)
-    if key == "topk":
-        return _stable_topk(call)
+    if key in ("sort", "topk"):
+        return functools.partial(_stable_order, call)
     if key.startswith("empty"):  # any contents are right, and ours are zeros
         return lambda *inputs: [torch.zeros_like(each) for each in call(*inputs)]
     return call
 
 
-def _uses_float64(call):
-    return any(getattr(each, "dtype", None) == torch.float64 for each in [*call.inputs, *call(*call.inputs)])
+def _check_usable(call):
+    tensors = [*call.tensors, *call.inputs, *filter(torch.is_tensor, call.results(*call.inputs)[0])]
+    for dtype in (torch.float64, torch.complex32):
+        if any(tensor.dtype == dtype for tensor in tensors):
+            raise LeftOut(f"uses {str(dtype).removeprefix('torch.')}")
+    if any(tensor.numel() > LARGEST for tensor in tensors):
+        raise LeftOut("too large to store")
 
 
 def _answer(call, name):
     from webpte.exporter.golden import golden_runs
 
     try:
-        if _uses_float64(call):
-            raise LeftOut("it uses float64")
+        _check_usable(call)
         (run,) = golden_runs(as_module(reference(call)), [tuple(call.inputs)])
     except (RuntimeError, NotImplementedError, IndexError, TypeError, ValueError) as error:
         raise LeftOut("PyTorch refuses it") from error

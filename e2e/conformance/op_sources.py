@@ -81,7 +81,7 @@ _SAME_NAME = """
     prod reciprocal remainder repeat repeat_interleave resize_ roll round rsqrt rsub scalar_tensor scatter scatter_add
     scatter_reduce searchsorted select select_scatter sigmoid sign sin sinh slice slice_scatter sort split
     split_with_sizes sqrt squeeze stack sub sum t tan tanh topk transpose tril triu trunc unbind unfold unsqueeze
-    var_mean view view_as_complex view_as_real where zeros zeros_like grid_sampler_2d grid_sampler_3d
+    var_mean view view_as_complex view_as_real where zeros zeros_like grid_sampler_2d
     _native_batch_norm_legit max_pool2d_with_indices_backward
 """
 _FUNCTIONAL = """
@@ -122,6 +122,7 @@ SOURCES = {
     "copy": [_copies],
     "copy_": [_copies],
     "embedding_dense_backward": _nn("embedding"),
+    "grid_sampler_3d": _nn("grid_sample"),
     "index": ["__getitem__", _masks],
     "index_put": ["index_put", _masks],
     "index_put_": ["index_put", _masks],

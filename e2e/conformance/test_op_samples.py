@@ -1,7 +1,6 @@
 """Every op on PyTorch's own samples, against fp64 or exact answers."""
 
 import json
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -46,8 +45,6 @@ def problems_of(model, run):
 def test_samples(key, sweep, store, load_options, request, record_property):
     stored = store.get(f"samples-{key}-{sweep}", build, key, SOURCES[key], sweep)
     assert stored.runs or sweep == "dynamic", "the op has no samples"
-    if not stored.runs:
-        return  # it takes no tensor
     with request.getfixturevalue("browser").load(stored.pte, **load_options) as model:
         problems = [
             f"{run.method} on {[np.shape(each) for each in run.inputs]}: {problem}"
@@ -58,7 +55,7 @@ def test_samples(key, sweep, store, load_options, request, record_property):
         pytest.fail(
             f"{len(problems)} problems in {len(stored.runs)} samples\n" + "\n".join(problems[:8]), pytrace=False
         )
-    passed = Counter(run.method.split()[1].partition("(")[0] for run in stored.runs)
+    left_out = json.loads(stored.data[0].read_text())
     record_property(
-        "samples", json.dumps({"key": key, "passed": passed, "left_out": json.loads(stored.data[0].read_text())})
+        "samples", json.dumps({"key": key, "sweep": sweep, "passed": len(stored.runs), "left_out": left_out})
     )

@@ -1,7 +1,7 @@
 """Mistakes that other runtimes have shipped, each as a small case with its near relations."""
 
 from functools import partial
-from math import inf, nan
+from math import inf, log, nan
 
 from sweeps import portable_test, slow_test
 from table import F, case, torch
@@ -66,6 +66,11 @@ ELEMENTWISE = [
         [nan, 1.0, inf, 0.0],
     ),
     exact("special_constants", lambda x: (x * inf, x + -inf, x + nan, x.masked_fill(x > 0, -inf)), [2.0, -2.0, 0.0]),
+    exact(
+        "discarded_infinity",
+        lambda n: torch.where(n < 8, n, 8 + ((n / 8).log() / log(16) * 8).long()),
+        [0, 1, 8, 15, 16, 32, 63, 64, 128],
+    ),
     exact("ties_to_even", lambda x: x.round(), [0.5, 1.5, 2.5, -0.5, -1.5, 8388607.5, 0.49999997]),
     precise("tails", lambda x: (F.softplus(x), x.expm1(), x.abs().log1p(), x.sigmoid()), [80.0, -12.3392, 1e-9, -60.0]),
     close("large_angles", lambda x: (x.sin(), x.cos()), [1e5, -1e5, 12345.678, 3.1415927, 1e9, 1e30]),

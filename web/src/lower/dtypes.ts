@@ -1,6 +1,6 @@
 // PyTorch's dtypes on the GPU's three types: casts, wrapping and promotion.
 import type { DType } from "../graph/graph.js";
-import { type Expr, INT_RANGE, type Type } from "./expr.js";
+import { type Expr, INT_MIN, INT_RANGE, type Type } from "./expr.js";
 
 export const isFloat = (dtype: DType): boolean => dtype.includes("float");
 
@@ -22,7 +22,11 @@ export const narrow = (x: Expr, dtype: DType): Expr =>
 /** PyTorch's conversion to `dtype`. */
 export function cast(x: Expr, dtype: DType): Expr {
   const converted = x.to(typeOf(dtype));
-  if (dtype === "int64" && x.type === "f32") return converted.check(x.ge(-(2 ** 31)).and(x.lt(2 ** 31)), OVERFLOW);
+  if (dtype === "int64" && x.type === "f32") {
+    // PyTorch gives its least integer for infinities and NaN, which models compute and then discard.
+    const special = x.test("is_inf").or(x.test("is_nan"));
+    return special.select(INT_MIN, converted).check(special.or(x.ge(INT_MIN).and(x.lt(2 ** 31))), OVERFLOW);
+  }
   if (x.type === "bool") return converted;
   return isFloat(dtype) ? narrow(converted, dtype) : wrap(converted, dtype);
 }

@@ -1,8 +1,8 @@
 // Tensors that rearrange another's elements. They cost no dispatch.
 import type { DType } from "../graph/graph.js";
 import { cast } from "./dtypes.js";
-import { constant, type Expr, int } from "./expr.js";
-import { demand, isEqual, isLess, showShape } from "./guards.js";
+import { asInt, constant, type Expr, int } from "./expr.js";
+import { demand, isAlwaysWithin, isEqual, isLess, showShape } from "./guards.js";
 import type { Int } from "./int.js";
 import * as I from "./int.js";
 import { compute, range, Tensor, type Write, write } from "./tensor.js";
@@ -110,6 +110,8 @@ export function select(x: Tensor, dim: number, position: Int): Tensor {
 
 /** An index that the GPU computes. The run is rejected if it is out of range. */
 export function checkedIndex(value: Expr, size: Int, negativeFromEnd = false): Int {
+  const known = asInt(value);
+  if (known !== undefined && isAlwaysWithin(known, size)) return known;
   const wrapped = negativeFromEnd ? value.lt(0).select(value.add(int(size)), value) : value;
   const inRange = wrapped.ge(0).and(wrapped.lt(int(size)));
   const limit = typeof size === "number" ? ` for a dimension of size ${size}` : "";

@@ -18,7 +18,9 @@ function full({ dtype }: Context, shape: readonly Int[], value: Operand): Tensor
 
 function arange(context: Context, ...bounds: (Scalar | undefined)[]): Tensor {
   const given = bounds[1] === undefined ? [0, bounds[0]] : bounds;
-  const [start, end, step = 1] = given as (Int | HostFloat)[];
+  // PyTorch drops the fractions first where the result is an int64.
+  const whole = (x?: Scalar) => (context.dtype === "int64" && typeof x === "number" ? Math.trunc(x) : x);
+  const [start, end, step = 1] = given.map(whole) as (Int | HostFloat)[];
   if (commonType([start, end, step]) === "i32" && typeof step === "number") {
     demand(step !== 0, "the step is zero");
     const span = I.mul(I.sub(end as Int, start as Int), Math.sign(step));

@@ -4,7 +4,9 @@ import { demand, isEqual } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, Op, OpTable } from "../op.js";
-import { compute, range, type Tensor } from "../tensor.js";
+import { floats } from "../pointwise.js";
+import { reduce } from "../reduce.js";
+import { compute, range, stored, type Tensor } from "../tensor.js";
 import { view } from "../views.js";
 
 /** One dimension of a resize. A factor that was asked for counts, rather than the ratio of the sizes. */
@@ -96,55 +98,80 @@ function neighbours(coordinate: Expr, cubic: boolean): { position: Expr; weight:
   return weights.map((weight, i) => ({ position: below.add(i - +cubic), weight }));
 }
 
-const toPixel = (x: Tensor, value: Expr): Expr => (x.type === "f32" ? value : value.max(0).min(255).add(0.5));
+/** As PyTorch has them for 8-bit images: with as many binary places as leave the largest within 15 bits. */
+function inFixedPoint(weights: Tensor): Tensor {
+  return floats([weights, reduce("max", weights, [0, 1])], (weight, largest) => {
+    const places = float(32767.5).div(largest).call("log2").call("ceil").sub(1).min(22);
+    const unit = float(2).call("power", places);
+    return weight.mul(unit).add(weight.lt(0).select(-0.5, 0.5)).call("trunc").call("quotient", unit);
+  });
+}
+
+/** Resizes one dimension. Element `i` is the weighted mean of `count` taps. */
+function resample(image: Tensor, dim: number, size: Int, count: Int, tapAt: (i: Int, tap: Int) => Tap): Tensor {
+  const raw = compute([size, count], "float32", ([i, tap]) => tapAt(i, tap).weight);
+  const shares = floats([raw, reduce("add", raw, [1])], (weight, all) => all.eq(0).select(0, weight.div(all)));
+  const weights = stored(image.type === "f32" ? shares : inFixedPoint(shares));
+  return compute(image.shape.with(dim, size), image.dtype, (index) => {
+    const sum = fold("add", [count], ([tap]) => {
+      const [weight, value] = [weights.at([index[dim], tap]), image.at(index.with(dim, tapAt(index[dim], tap).at))];
+      return weight.eq(0).select(0, value.to("f32").mul(weight));
+    });
+    return image.type === "f32" ? sum : sum.max(0).min(255).add(0.5);
+  });
+}
+
+/** Resizes each dimension that changes in turn, from the last one back. */
+const separably = (x: Tensor, axes: readonly Axis[], pass: (image: Tensor, axis: Axis, dim: number) => Tensor) =>
+  axes.reduceRight((image, axis, d) => (isEqual(axis.from, axis.to) ? image : pass(image, axis, d + 2)), x);
 
 function bilinear(context: Context, x: Tensor, sizes: Int[] | undefined, align: boolean, ...factors: number[]) {
   const axes = axesOf(context, x, sizes, factors);
-  const taps = (axis: Axis, i: Int): Tap[] => {
-    if (isEqual(axis.from, axis.to)) return [{ at: i, weight: float(1) }];
+  const around = (axis: Axis, i: Int) => {
     const step = spacing(axis, align);
-    const coordinate = align ? float(i).mul(step) : float(i).add(0.5).mul(step).sub(0.5).max(0);
-    return neighbours(coordinate, false).map(({ position, weight }) => ({ at: clamped(position, axis.from), weight }));
+    return neighbours(align ? float(i).mul(step) : float(i).add(0.5).mul(step).sub(0.5).max(0), false);
   };
+  // An 8-bit image is rounded after each dimension.
+  if (x.type !== "f32")
+    return separably(x, axes, (image, axis, dim) =>
+      resample(image, dim, axis.to, 2, (i, tap) => {
+        const [low, high] = around(axis, i);
+        return {
+          at: clamped(low.position.add(float(tap)), axis.from),
+          weight: int(tap).eq(0).select(low.weight, high.weight),
+        };
+      }),
+    );
+  const taps = (axis: Axis, i: Int): Tap[] =>
+    isEqual(axis.from, axis.to)
+      ? [{ at: i, weight: float(1) }]
+      : around(axis, i).map(({ position, weight }) => ({ at: clamped(position, axis.from), weight }));
   return compute(resized(x, axes), x.dtype, ([n, c, ...at]) =>
-    toPixel(
+    blend(
       x,
-      blend(
-        x,
-        [n, c],
-        at.map((i, d) => taps(axes[d], i)),
-      ),
+      [n, c],
+      at.map((i, d) => taps(axes[d], i)),
     ),
   );
 }
 
-/** A filter that widens as it shrinks an image, so that every input element counts. One dimension at a time. */
+/** A filter that widens as it shrinks an image, so that every input element counts. */
 const antialiased =
   (radius: number, filter: (distance: Expr) => Expr): Op =>
   (context: Context, x: Tensor, sizes: Int[] | undefined, align: boolean, ...factors: number[]) =>
-    axesOf(context, x, sizes, factors).reduceRight((image, axis, position) => {
-      const [{ from, to, factor }, d] = [axis, position + 2];
-      if (isEqual(from, to)) return image;
+    separably(x, axesOf(context, x, sizes, factors), (image, axis, dim) => {
+      const { from, to, factor } = axis;
       const widest = (a: number, b: number) => (align ? (a - 1) / Math.max(b - 1, 1) : factor ? 1 / factor : a / b);
       const count = context.derive("int", [from, to], (a, b) => 2 * Math.ceil(radius * Math.max(widest(a, b), 1)) + 1);
       const [step, width] = [spacing(axis, align), spacing(axis, align).max(1)];
-      const tapAt = (i: Int, tap: Int): Tap => {
+      return resample(image, dim, to, count as Int, (i, tap) => {
         const centre = float(i).add(0.5).mul(step);
         const source = centre.sub(width.mul(radius)).add(0.5).call("floor").max(0).add(float(tap));
         const distance = source.add(0.5).sub(centre).div(width).call("abs");
         const weight = source.lt(float(from)).and(distance.lt(radius)).select(filter(distance), 0);
         return { at: clamped(source, from), weight };
-      };
-      const totals = compute([to], "float32", ([i]) => fold("add", [count as Int], ([tap]) => tapAt(i, tap).weight));
-      return compute(image.shape.with(d, to), x.dtype, (index) => {
-        const sum = fold("add", [count as Int], ([tap]) => {
-          const { at, weight } = tapAt(index[d], tap);
-          return weight.eq(0).select(0, image.at(index.with(d, at)).to("f32").mul(weight));
-        });
-        const total = totals.at([index[d]]);
-        return toPixel(x, total.eq(0).select(0, sum.div(total)));
       });
-    }, x);
+    });
 
 const [NEAREST, BICUBIC] = [1, 2];
 const [ZEROS, REFLECTION] = [0, 2];
