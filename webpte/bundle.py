@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -89,7 +90,7 @@ def _parts(path: Path, part_bytes: int) -> dict[str, Reader]:
 def _update(site: Path, readers: dict[str, Reader], manifest: dict[str, Any]) -> None:
     earlier = dict(_read_manifest(site / MANIFEST, "written")["written"]) if (site / MANIFEST).exists() else {}
     digests = {name: hashlib.sha256(read()).hexdigest() for name, read in readers.items()}
-    found = {name: _digest(site / name) for name in digests | earlier if (site / name).exists()}
+    found = {name: _digest(site / name) for name in digests | earlier if os.path.lexists(site / name)}
     foreign = {
         name for name, digest in found.items() if not digest or digest not in (earlier.get(name), digests.get(name))
     }

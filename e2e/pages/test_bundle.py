@@ -1,8 +1,10 @@
 """`webpte bundle`, and the site that it writes."""
 
 import json
+import shutil
 
 import pytest
+from examples import ROOT
 from small_models import stored_model
 
 from webpte.cli import main
@@ -27,6 +29,21 @@ def test_a_model_in_parts_runs_from_a_sub_path(bundle, host, page):
     page.goto(host.url)
     page.get_by_role("button", name="Run").click()
     assert page.get_by_text("Ran on").inner_text().endswith("float32[2]: 3.0000, 3.0000")
+
+
+def test_an_exported_folder_with_external_weights(host, page, tmp_path):
+    samples, export = ROOT / "web/test/files", tmp_path / "export"
+    export.mkdir()
+    shutil.copy(samples / "external-portable.pte", export / "model.pte")
+    (export / "webpte.json").write_text(json.dumps({"version": 1, "task": "encoder", "files": ["config.json"]}))
+    (export / "config.json").write_text("{}")
+    (export / "private.txt").write_text("not listed")
+    assert main(["bundle", str(export), "--data", str(samples / "external-portable.ptd"), "-o", str(host.folder)]) == 0
+    files = contents(host.folder)
+    assert b"{}" in files.values() and b"not listed" not in files.values()
+    page.goto(host.url)
+    page.get_by_role("button", name="Run").click()
+    assert "float32[2, " in page.get_by_text("Ran on").inner_text()
 
 
 def test_bundling_again_keeps_the_users_files_and_drops_old_parts(bundle, host):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +14,8 @@ from examples import ROOT
 from playwright.sync_api import expect
 from small_models import stored_model
 
-from webpte.demo.site import serve_demo
+from webpte.cli import main
+from webpte.demo.site import asset_folder, serve_demo
 from webpte.server import STATIC
 
 VIEWS = ["play", "inspect", "classify", "search", "chat", "speech", "python", "check"]
@@ -151,14 +153,37 @@ def test_the_python_console(page, demo):
     assert page.is_visible("#console canvas")
 
 
-@pytest.mark.slow
-def test_the_op_cases_in_the_visitors_browser(page, demo):
+def run_cases(page, demo):
     open_view(page, demo, "check")
     page.get_by_role("button", name="Run the cases").click()
     settled(page, "#reports a")
     with page.expect_download() as download:
         page.get_by_text("Download numerics.json").click()
-    report = json.loads(download.value.path().read_text())
+    return json.loads(download.value.path().read_text())
+
+
+def test_the_gpu_check_tells_right_from_wrong(page, store, tmp_path):
+    cases = asset_folder(tmp_path, "cases")
+    for name in ("right", "wrong", "broken"):
+        shutil.copytree(stored_model(store, "rows").pte.parent, cases / name)
+    (cases / "broken" / "model.pte").write_bytes(b"")
+    limits = {"right": 1, "wrong": 0, "broken": 1}  # a float32 sum of 4,096 terms isn't exact
+    index = [{"name": name, "folder": name, "tolerance": {"atol": atol}} for name, atol in limits.items()]
+    (cases / "index.json").write_text(json.dumps(index))
+    with serve_demo(tmp_path) as demo:
+        report = run_cases(page, demo)
+    assert {case["name"]: case["passed"] for case in report["cases"]} == {
+        "right": True,
+        "wrong": False,
+        "broken": False,
+    }
+    assert status(page).inner_text() == "1 of 3 cases match float64."
+    assert "broken: This is not an ExecuTorch .pte file" in page.inner_text("#failures")
+
+
+@pytest.mark.slow
+def test_the_op_cases_in_the_visitors_browser(page, demo):
+    report = run_cases(page, demo)
     assert report["passed"] and len(report["cases"]) == page.locator("#cases .passed").count() > 50
 
 
@@ -199,6 +224,16 @@ def test_chat(page, demo):
     page.get_by_role("button", name="New chat").click()
     expect(page.locator("#messages")).to_be_empty(timeout=LONG)
     settled(page, "#send")
+
+
+@pytest.mark.slow
+def test_a_bundle_of_the_chat_model(page, demo, host):
+    open_view(page, demo, "chat")
+    assert main(["bundle", str(asset_folder(ROOT / ".cache", "chat")), "-o", str(host.folder)]) == 0
+    page.goto(host.url)
+    page.get_by_label("Prompt").fill("The capital of France is")
+    page.get_by_role("button", name="Run").click()
+    expect(page.get_by_role("status")).to_contain_text("Paris", timeout=LONG)
 
 
 MICROPHONE = """(wav) => void (navigator.mediaDevices.getUserMedia = async () => {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from examples import ROOT
 from small_models import DTYPES
 from table import F, torch
 
@@ -19,6 +20,18 @@ from table import F, torch
 )
 def test_forms_of_input(js, call):
     assert js(f"return values(await (await load($affine)).run({call}))") == [12, 24, 16, 28]
+
+
+def test_a_stock_file_has_keyword_names_and_fixed_inputs(js, browser):
+    names, good, bad = js(
+        """
+        const [model, x] = [await load(url), Array(8).fill(1)];
+        const runs = [model.run(x, "fast", null, x, x), model.run(x, "fast", 0, x, x)].map(failure);
+        return [model.methods[0].inputs.map(({ name }) => name ?? null), ...await Promise.all(runs)];""",
+        url=browser.server.register(ROOT / "web/test/files/keywords.pte", "model.pte"),
+    )
+    assert names == [None, None, None, "gain", "shift"]
+    assert (good, bad) == ("no error", "bad-input: Input 2 of forward must be the constant null, but it is 0.")
 
 
 def test_signature(js):

@@ -52,6 +52,7 @@ export type Input =
   | number
   | bigint
   | boolean
+  | string
   | null;
 
 /** By position, or one object that has them by name. */

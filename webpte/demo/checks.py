@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -16,7 +16,8 @@ from webpte.errors import Error
 from webpte.exporter.cases import read_case
 from webpte.launcher import Launcher
 from webpte.model import Model
-from webpte.report import CaseResult, Report
+from webpte.pyodide import runtime_version
+from webpte.report import CaseResult, Environment, Report
 from webpte.server import Server
 from webpte.session import Session
 
@@ -70,7 +71,8 @@ class Check:
                 self._results.extend(self._check(session, **case) for case in self._index)
             finally:
                 self._server.call(session.close())
-            report = Report(self._browser, str(session.adapter), self._results)
+            environment = Environment(self._browser, str(session.adapter), f"webpte {runtime_version()}")
+            report = Report([replace(result, environment=environment) for result in self._results])
             texts = {"numerics.html": report.to_html(), "numerics.json": report.to_json()}
             self._reports = {name: self._server.register(text.encode(), name) for name, text in texts.items()}
         except Exception as error:  # whatever it is, the page must stop waiting

@@ -41,8 +41,9 @@ class Job:
                 partial = Path(cleanup.enter_context(TemporaryDirectory(prefix=".", dir=self._folder.parent)), "asset")
                 partial.mkdir()
                 process = subprocess.Popen(
-                    [sys.executable, "-m", "webpte.demo.assets", self._name, partial],
-                    env=os.environ | {"TQDM_POSITION": "-1"},  # the Hub's client then shows progress with no terminal
+                    [sys.executable, "-P", "-m", "webpte.demo.assets", self._name, partial],
+                    # It imports what this process would. The Hub's client shows progress even with no terminal.
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TQDM_POSITION": "-1"},
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     text=True,

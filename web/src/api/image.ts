@@ -57,6 +57,7 @@ function upload(image: ImageSource, size: [number, number], scratch: Scratch): G
       else device.queue.copyExternalImageToTexture({ source: still(image, size) }, { texture }, size);
     });
   } catch (cause) {
+    videoCanvas = undefined; // a video from another origin taints it for good
     throw new Mismatch(`the image can't be read (${(cause as Error).message})`, { cause });
   }
   return texture;

@@ -82,7 +82,9 @@ function checkShape(given: readonly number[], { shape: bounds, dynamic }: Tensor
 function scalarInput(value: unknown, spec: ValueSpec): RunInput {
   const number = isNumeric(value) ? Number(value) : undefined;
   let fits = number !== undefined;
-  if (spec.kind === "constant") fits = value === spec.value || (fits && Object.is(number, Number(spec.value)));
+  // ExecuTorch stores a string input as None too.
+  if (spec.kind === "constant" && spec.value === null) fits = value === null || typeof value === "string";
+  else if (spec.kind === "constant") fits = value === spec.value || Object.is(number, Number(spec.value));
   else if (spec.kind === "scalar" && spec.type === "int") fits = Number.isSafeInteger(number);
   else if (spec.kind === "scalar" && spec.type === "bool") fits = number === 0 || number === 1;
   if (!fits) throw new Mismatch(`it is ${show(value)}`);
