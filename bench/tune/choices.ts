@@ -49,7 +49,7 @@ function isSensibleAttention(
   );
 }
 
-function combinations<T>(space: Record<keyof T, number[]>): T[] {
+function combinations<T>(space: Record<string, number[]>): T[] {
   const extend = (all: object[], [name, values]: [string, number[]]) =>
     all.flatMap((each) => values.map((value) => ({ ...each, [name]: value })));
   return Object.entries<number[]>(space).reduce(extend, [{}]) as T[];

@@ -3,6 +3,12 @@
 /** WebGPU's default 16 KiB of workgroup memory, in vectors of four floats. */
 export const SHARED_VECTORS = 1024;
 
+/** The side of a device's subgroup matrices, and the size of its subgroups. */
+export interface Matrices {
+  side: number;
+  subgroup: number;
+}
+
 /** The names are those of wgsl/gemm.wgsl. */
 export interface Tiling {
   /** How many steps' operands workgroup memory holds. With none, threads read for themselves. */
@@ -15,6 +21,7 @@ export interface Tiling {
   depth: number;
   /** Cuts K among workgroups, at the cost of a second dispatch. */
   parts: number;
+  matrices?: Matrices;
 }
 
 export interface GemmShape {
@@ -26,6 +33,8 @@ export interface GemmShape {
   run: number;
   /** Whether A is read under a condition, as a padded convolution's is. */
   masked: boolean;
+  /** Whether both factors are float16. */
+  half?: boolean;
 }
 
 const withPadding = ({ stages, rows, quads, tx, ty, slices, depth }: Tiling, padding: number): number =>

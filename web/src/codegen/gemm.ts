@@ -1,13 +1,16 @@
 // Linears, batched products and convolutions.
 import template from "../../../wgsl/gemm.wgsl";
 import direct from "../../../wgsl/gemm_direct.wgsl";
+import matrix from "../../../wgsl/gemm_matrix.wgsl";
 import staged from "../../../wgsl/gemm_staged.wgsl";
+import stages from "../../../wgsl/gemm_stages.wgsl";
+import inRegisters from "../../../wgsl/gemm_sums.wgsl";
 import { Layout } from "../fuse/layout.js";
 import { type Expr, fold, named, reduceOver } from "../lower/expr.js";
 import * as I from "../lower/int.js";
-import { extentOf, isReduction, nodesOf, type Reduction, rewriter } from "../lower/rewrite.js";
+import { extentOf, isLoad, isReduction, nodesOf, type Reduction, rewriter } from "../lower/rewrite.js";
 import { mainAddress } from "./access.js";
-import { paddingOf, SHARED_VECTORS, stagedVectors, type Tiling } from "./cost.js";
+import { type Matrices, paddingOf, SHARED_VECTORS, stagedVectors, type Tiling } from "./cost.js";
 import { mapKernel } from "./map.js";
 import { axis, defineLoader, inParts, type Product, quadOfResults, replacing } from "./product.js";
 import { type Kernel, Shader, type Surroundings } from "./shader.js";
@@ -45,6 +48,56 @@ function definePrologue(shader: Shader, factors: readonly Expr[], threads: numbe
   return hoisted;
 }
 
+function includeRegisters(shader: Shader, tiling: Tiling): void {
+  const { rows, quads, tx, ty, slices, depth } = tiling;
+  const [sums, threads] = [rows * quads, tx * ty * slices];
+  // Slices meet in workgroup memory, with as many of their sums at a time as fit.
+  const BATCHED = Math.min(sums, Math.floor(SHARED_VECTORS / threads));
+  shader.include(inRegisters, {
+    BATCHED,
+    SHARED: Math.max(stagedVectors(tiling), slices > 1 ? BATCHED * threads : 1),
+    ROUNDS: slices > 1 ? Math.ceil(sums / BATCHED) : 0,
+    UNSHARED: slices > 1 ? 0 : sums,
+  });
+  if (tiling.stages) shader.include(staged, { A_STRIDE: depth * slices + paddingOf(tiling), B_STRIDE: quads * tx });
+  else shader.include(direct);
+}
+
+function includeMatrices(
+  shader: Shader,
+  { rows, quads, tx, ty, depth, stages }: Tiling,
+  { side, subgroup }: Matrices,
+): void {
+  const subgroups = (tx * ty) / subgroup;
+  const [DOWN, ACROSS] = [(2 * rows * ty) / subgroups / side, (2 * quads * tx) / side];
+  // Rows are padded by 16 bytes, against bank conflicts.
+  const [A_STRIDE, B_STRIDE] = [depth + 2, quads * tx + 2];
+  const SHARED = Math.max(stages * (rows * ty * A_STRIDE + 4 * depth * B_STRIDE), (subgroups * side * side) / 2);
+  shader.directives.push(
+    "enable f16, chromium_experimental_subgroup_matrix;",
+    "diagnostic(off, chromium.subgroup_matrix_uniformity);",
+  );
+  shader.include(matrix, {
+    SIDE: side,
+    SUBGROUP: subgroup,
+    DOWN,
+    ACROSS,
+    SUMS: DOWN * ACROSS,
+    DEEP: (4 * depth) / side,
+    A_STRIDE,
+    B_STRIDE,
+    SHARED,
+  });
+}
+
+/** Whether every float that a factor is made from is a float16. */
+function isHalf(factor: Expr): boolean {
+  const floats = nodesOf([factor]).filter((x) => x.type === "f32" && (isLoad(x) || x.args[0]?.type === "i32"));
+  return (
+    floats.length > 0 && floats.every((x) => (isLoad(x) ? x.def.tensor.dtype === "float16" : x.is("unpack_float16")))
+  );
+}
+
 function tiled(
   { step, batch, left, right, sum }: Product,
   tiling: Tiling,
@@ -75,24 +128,22 @@ function tiled(
     group_count: groups,
     step_count: I.div(K.padded, 4 * stepQuads),
   });
-  // Slices meet in workgroup memory, with as many of their sums at a time as fit.
-  const sums = rows * quads;
-  const BATCHED = Math.min(sums, Math.floor(SHARED_VECTORS / threads));
-  const operands = Math.max(stagedVectors(tiling), 1);
   shader.include(template, {
-    ...{ THREADS: threads, TX: tx, TY: ty, ROWS: rows, QUADS: quads, SLICES: slices, DEPTH: depth, BATCHED },
-    SHARED: Math.max(operands, slices > 1 ? BATCHED * threads : 1),
-    ROUNDS: slices > 1 ? Math.ceil(sums / BATCHED) : 0,
-    UNSHARED: slices > 1 ? 0 : sums,
+    THREADS: threads,
+    TX: tx,
+    TY: ty,
+    ROWS: rows,
+    QUADS: quads,
+    SLICES: slices,
+    DEPTH: depth,
   });
-  const turns = {
-    A_TURNS: Math.ceil((tileRows * stepQuads) / threads),
-    B_TURNS: Math.ceil((4 * stepQuads * tileQuads) / RUN / threads),
-  };
-  shader.include(
-    tiling.stages ? staged : direct,
-    tiling.stages ? { RUN, STAGES: tiling.stages, A_STRIDE: stepQuads + paddingOf(tiling), ...turns } : {},
-  );
+  if (tiling.stages) {
+    const A_TURNS = Math.ceil((tileRows * stepQuads) / threads);
+    const B_TURNS = Math.ceil((4 * stepQuads * tileQuads) / RUN / threads);
+    shader.include(stages, { RUN, STAGES: tiling.stages, A_TURNS, B_TURNS });
+  }
+  if (tiling.matrices) includeMatrices(shader, tiling, tiling.matrices);
+  else includeRegisters(shader, tiling);
   return shader.finish("gemm", groups);
 }
 
@@ -101,11 +152,15 @@ export function gemmKernels(product: Product, surroundings: Surroundings): Kerne
   const [M, N, K] = [left, right, sum.def.vars].map((vars) => I.typical(extentOf(vars)));
   const batches = Math.max(I.hint(extentOf(batch)), 1);
   const run = runOf(product, surroundings);
-  const tiling = chooseTiling({ batches, M, N, K, run, masked: sum.args[0].args[0].is("mask") }, surroundings.profile);
+  const factors = sum.args[0].args;
+  const tiling = chooseTiling(
+    { batches, M, N, K, run, masked: factors[0].is("mask"), half: factors.every(isHalf) },
+    surroundings.profile,
+  );
   if (tiling.parts === 1) return [tiled(product, tiling, run, surroundings)];
 
   const { offset, real, shift, partial, read } = inParts(product, tiling.parts, 4 * tiling.depth * tiling.slices);
-  const [a, b] = sum.args[0].args.map((side) => withMaskedChecks(real.mask(shift(side), 0)));
+  const [a, b] = factors.map((side) => withMaskedChecks(real.mask(shift(side), 0)));
   const total = fold("add", [tiling.parts], ([part]) => read(part));
   return [
     tiled(partial(reduceOver("add", [offset], a.mul(b)) as Reduction), tiling, run, surroundings),

@@ -1,5 +1,5 @@
 // What kernels are tuned for. Any profile runs on any adapter, so tests can force each one.
-import type { Tiling } from "./cost.js";
+import type { Matrices, Tiling } from "./cost.js";
 import type { AttentionTiling } from "./tiling.js";
 
 export interface Profile {
@@ -9,7 +9,10 @@ export interface Profile {
   threads: number;
   /** As on a CPU, where a barrier switches between coroutines. */
   slowBarriers: boolean;
-  /** Keep to WebGPU's default limits, whatever the device offers. */
+  /** Optional features, which come from the device. */
+  subgroups?: boolean;
+  matrices?: Matrices;
+  /** Keep to WebGPU's default limits and features, whatever the device offers. */
   defaultLimits?: boolean;
   /** Overrides the rules, for tuning. */
   firstSubmit?: number;

@@ -22,7 +22,12 @@ function chooseTeam(rows: number, length: number, contiguous: boolean, profile: 
   const neighbours = contiguous ? 1 : Math.min(powerOfTwoAbove(rows), rows >= 32 * profile.units ? 32 : 8);
   const lanes = Math.min(profile.slowBarriers ? forLength : Math.max(forLength, toFill), 256 / neighbours);
   const threads = Math.max(lanes * neighbours, rows * lanes >= profile.threads ? 128 : 32);
-  return { threads, lanes, stride: contiguous ? 1 : threads / lanes };
+  return {
+    threads,
+    lanes,
+    stride: contiguous ? 1 : threads / lanes,
+    subgroups: profile.subgroups && lanes === threads,
+  };
 }
 
 /** `main` is the longest reduction. The variables that it depends on number the rows. */

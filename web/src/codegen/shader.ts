@@ -33,6 +33,7 @@ export interface Surroundings {
 export const wordType = (tensor: Tensor): "f32" | "i32" => (tensor.type === "f32" ? "f32" : "i32");
 
 export class Shader {
+  readonly directives: string[] = [];
   private readonly reads = new Map<Tensor, { number: number; quads: boolean }>();
   private readonly uniforms: (Int | HostFloat)[] = [];
   private readonly parts: string[] = [];
@@ -91,7 +92,7 @@ export class Shader {
 
   finish(name: string, groups: Int): Kernel {
     const constants = Object.entries(this.constants).map(([key, value]) => `const ${key} = ${value};`);
-    const code = withLibrary([...this.bindings(), ...constants, "", ...this.parts].join("\n"));
+    const code = withLibrary([...this.directives, ...this.bindings(), ...constants, "", ...this.parts].join("\n"));
     const { uniforms, checks } = this;
     return { name, code, target: this.step.target, reads: [...this.reads.keys()], uniforms, checks, groups };
   }

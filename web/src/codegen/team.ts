@@ -1,5 +1,6 @@
 // Shares reductions among the lanes of a team. Each lane folds its part, and a team function joins the parts.
 import template from "../../../wgsl/team.wgsl";
+import withSubgroups from "../../../wgsl/team_subgroup.wgsl";
 import { type Expr, identity, op, type Reducer, reduceOver, type Type } from "../lower/expr.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
@@ -15,23 +16,43 @@ export interface Team {
   lanes: number;
   /** How many threads apart its lanes are. */
   stride: number;
+  /** Whether it folds by subgroup. It is then the whole workgroup, and the kernel must call `join_team`. */
+  subgroups?: boolean;
 }
 
-/** Adds the functions `team_<reducer>_<type>`. The kernel must set `team_thread`. */
-export function includeTeam(shader: Shader, { threads, lanes, stride }: Team, folds: readonly [Reducer, Type][]): void {
+const PLAIN_MEMBER = `struct Member { @builtin(local_invocation_index) thread: u32 }
+fn join_team(member: Member) { team_thread = member.thread; }`;
+const SUBGROUP_MEMBER = `struct Member {
+  @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) subgroup: u32, @builtin(num_subgroups) count: u32
+}
+var<private> team_subgroup: vec2u;
+fn join_team(member: Member) { team_subgroup = vec2u(member.subgroup, member.count); }`;
+
+function subgroupFold(reducer: Reducer, type: Type): string {
+  const folded = `subgroup${reducer[0].toUpperCase()}${reducer.slice(1)}(x)`;
+  const dropsNan = type === "f32" && (reducer === "max" || reducer === "min");
+  return dropsNan ? `select(${folded}, from_bits(0x7fc00000u), subgroupAny(is_nan_f32(x)))` : folded;
+}
+
+/** Adds the functions `team_<reducer>_<type>`. The kernel must set `team_thread`, or call `join_team`. */
+export function includeTeam(
+  shader: Shader,
+  { threads, lanes, stride, subgroups }: Team,
+  folds: readonly [Reducer, Type][],
+): void {
   const WAYS = 2 ** Math.floor(Math.log2(lanes) / 2);
   const constants = { THREADS: threads, LANES: lanes, STRIDE: stride, WAYS, SHARE: lanes / WAYS };
-  shader.include("var<private> team_thread: u32;\nvar<workgroup> team_values: array<u32, 2 * THREADS>;\n", constants);
+  shader.include("var<private> team_thread: u32;\nvar<workgroup> team_values: array<u32, 2 * THREADS>;", constants);
+  shader.include(subgroups ? SUBGROUP_MEMBER : PLAIN_MEMBER);
+  if (subgroups) shader.directives.push("enable subgroups;");
   for (const [name, [reducer, type]] of new Map(folds.map((fold) => [fold.join("_"), fold]))) {
     shader.include(
       `fn merge_${name}(a: ${type}, b: ${type}) -> ${type} { return ${applied(reducer, type, ["a", "b"])}; }`,
     );
-    shader.include(
-      template
-        .replace(/\bValue\b/g, type)
-        .replaceAll("merge(", `merge_${name}(`)
-        .replaceAll("team_fold(", `team_${name}(`),
-    );
+    const text = (subgroups ? withSubgroups : template)
+      .replace(/\bValue\b/g, type)
+      .replace("gather(x)", subgroupFold(reducer, type));
+    shader.include(text.replaceAll("merge(", `merge_${name}(`).replace("team_fold(", `team_${name}(`));
   }
 }
 

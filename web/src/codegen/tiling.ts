@@ -1,6 +1,6 @@
 // Chooses tiles by shape and device.
 import { powerOfTwoAbove } from "./access.js";
-import { estimate, type GemmShape, type Tiling } from "./cost.js";
+import { estimate, type GemmShape, type Matrices, type Tiling } from "./cost.js";
 import type { Profile } from "./profiles.js";
 
 const tiling = ([stages, rows, quads, tx, ty, slices, depth]: number[], parts = 1): Tiling => ({
@@ -55,9 +55,29 @@ export function candidatesFor({ M, K }: GemmShape): Tiling[] {
   return all.filter((t) => t.parts === 1 || 4 * t.depth * t.slices * t.parts <= K);
 }
 
+/** From the largest tile to the smallest, for 32 threads to a subgroup. */
+const FOR_MATRICES = [
+  [1, 8, 2, 16, 16, 1, 4],
+  [1, 8, 1, 16, 8, 1, 8],
+];
+/** A smaller product, in multiplications for each unit, waits for memory rather than for arithmetic. */
+const WORTH_MATRICES = 1 << 19;
+
+function withMatrices({ batches, M, N, K }: GemmShape, matrices: Matrices, units: number): Tiling {
+  const groupsWith = ([, rows, quads, tx, ty]: number[]) =>
+    batches * Math.ceil(M / rows / ty) * Math.ceil(N / 4 / quads / tx);
+  const tile =
+    FOR_MATRICES.find((each) => N >= 4 * each[2] * each[3] && groupsWith(each) >= 1.5 * units) ?? FOR_MATRICES[1];
+  const parts = Math.max(Math.min(Math.floor((2 * units) / groupsWith(tile)), Math.floor(K / 256)), 1);
+  const fewer = 32 / matrices.subgroup;
+  return { ...tiling(tile, parts), rows: tile[1] * fewer, ty: tile[4] / fewer, matrices };
+}
+
 export function chooseTiling(shape: GemmShape, profile: Profile): Tiling {
   if (profile.gemm) return profile.gemm;
-  const { M, N, run } = shape;
+  const { batches, M, N, K, run, half } = shape;
+  if (half && profile.matrices && Math.min(M, N, K) >= 32 && batches * M * N * K >= WORTH_MATRICES * profile.units)
+    return withMatrices(shape, profile.matrices, profile.units);
   if (profile.slowBarriers) return tiling([0, Math.min(M, 8), N > 4 ? 2 : 1, 4, M > 8 ? 4 : 1, 1, run > 4 ? 2 : 1]);
   const costed = candidatesFor(shape).map((t) => ({
     t,

@@ -25,7 +25,8 @@ const USEFUL_LIMITS = {
   maxStorageBufferBindingSize: 2 ** 31,
   maxBufferSize: 2 ** 31,
 };
-const USEFUL_FEATURES: GPUFeatureName[] = ["timestamp-query"];
+const MATRICES = "chromium-experimental-subgroup-matrix";
+const USEFUL_FEATURES = ["timestamp-query", "subgroups", "shader-f16", MATRICES] as GPUFeatureName[];
 
 type RaisedLimits = typeof DEFAULT_LIMITS;
 
@@ -33,6 +34,11 @@ const capped = (limits: GPUSupportedLimits, most: RaisedLimits): RaisedLimits =>
   Object.fromEntries(
     Object.entries(most).map(([name, value]) => [name, Math.min(limits[name as keyof RaisedLimits], value)]),
   ) as RaisedLimits;
+
+type MatrixConfig = Record<"M" | "N" | "K", number> & Record<"componentType" | "resultComponentType", string>;
+
+/** Only an adapter lists these, so they are known for our own devices alone. */
+const matrixConfigs = new WeakMap<GPUDevice, Iterable<MatrixConfig> | undefined>();
 
 async function requestDevice(): Promise<GPUDevice> {
   if (!globalThis.isSecureContext)
@@ -46,7 +52,12 @@ async function requestDevice(): Promise<GPUDevice> {
       "WebGPU has no adapter here. Turn on hardware acceleration in the browser's settings, or update the graphics driver.",
     );
   const requiredFeatures = USEFUL_FEATURES.filter((feature) => adapter.features.has(feature));
-  return adapter.requestDevice({ requiredFeatures, requiredLimits: capped(adapter.limits, USEFUL_LIMITS) });
+  const device = await adapter.requestDevice({
+    requiredFeatures,
+    requiredLimits: capped(adapter.limits, USEFUL_LIMITS),
+  });
+  matrixConfigs.set(device, (adapter.info as { subgroupMatrixConfigs?: MatrixConfig[] }).subgroupMatrixConfigs);
+  return device;
 }
 
 let shared: Promise<GPUDevice> | undefined;
@@ -72,6 +83,24 @@ function chooseProfile(wanted: ProfileName | Profile | undefined, { software, ve
   const name = wanted ?? (software ? "software" : vendor === "nvidia" || vendor === "amd" ? "discrete" : "integrated");
   if (Object.hasOwn(PROFILES, name)) return PROFILES[name];
   throw new WebPteError("bad-input", `There is no profile "${name}". Choose from ${Object.keys(PROFILES).join(", ")}.`);
+}
+
+function optionalFeatures(device: GPUDevice): Pick<Profile, "subgroups" | "matrices"> {
+  const {
+    features,
+    adapterInfo: { subgroupMinSize, subgroupMaxSize },
+  } = device;
+  const isUsable = ({ M, N, K, componentType, resultComponentType }: MatrixConfig) =>
+    M === N && N === K && M <= 16 && componentType === "f16" && resultComponentType === "f32";
+  const config =
+    features.has(MATRICES) && features.has("shader-f16")
+      ? [...(matrixConfigs.get(device) ?? [])].find(isUsable)
+      : undefined;
+  const subgroup = subgroupMinSize === subgroupMaxSize && subgroupMaxSize;
+  return {
+    subgroups: features.has("subgroups") && navigator.gpu.wgslLanguageFeatures.has("subgroup_id"),
+    matrices: config && subgroup && subgroup <= 32 ? { side: config.M, subgroup } : undefined,
+  };
 }
 
 /** How long a failed call waits to hear that the cause was a lost device. */
@@ -108,7 +137,8 @@ const watched = new WeakMap<GPUDevice, ReturnType<typeof watch>>();
 export async function openGpu(options: { device?: GPUDevice; profile?: ProfileName | Profile } = {}): Promise<Gpu> {
   const device = options.device ?? (await sharedDevice());
   const adapter = describeAdapter(device);
-  const profile = chooseProfile(options.profile, adapter);
+  const chosen = chooseProfile(options.profile, adapter);
+  const profile = chosen.defaultLimits ? chosen : { ...optionalFeatures(device), ...chosen };
   const most = capped(device.limits, profile.defaultLimits ? DEFAULT_LIMITS : USEFUL_LIMITS);
   const largestBinding = Math.floor(Math.min(most.maxStorageBufferBindingSize, most.maxBufferSize) / 16) * 16;
   const common = watched.get(device) ?? watch(device);

@@ -29,7 +29,8 @@ export class Engine {
   private readonly resources: Resources;
   private readonly target: Target;
   private readonly executables = new Map<Method, Executable[]>();
-  private readonly allocated: Promise<void>;
+  /** Rejects if the GPU had no room even for the status word. */
+  readonly allocated: Promise<void>;
   private queue: Promise<unknown> = Promise.resolve();
   private queued = 0;
   private disposed = false;

@@ -128,7 +128,7 @@ export class Executable {
       const tensor: RunTensor = { shape: x.shape.map((size) => I.valueIn(size, unknowns)), dtype: x.dtype, buffer };
       return copy === undefined ? tensor : { ...tensor, data: wordsOf(x, contents[copy]) };
     };
-    return this.plan.results.map(result);
+    return this.plan.results.map((x, i) => (this.plan.isFlag[i] ? !!result(x) : result(x)));
   }
 
   /** The GPU starts on the first few dispatches while the browser records the others. */

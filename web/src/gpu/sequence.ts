@@ -44,7 +44,7 @@ export class Sequence {
         if (value instanceof HostFloat) this.values.setFloat32(offset + 4 * i, unknowns[value.slot], true);
         else this.values.setInt32(offset + 4 * i, I.valueIn(value, unknowns), true);
       }
-    if (this.values.byteLength) this.gpu.device.queue.writeBuffer(this.uniforms, 0, this.values);
+    if (this.values.byteLength) this.gpu.device.queue.writeBuffer(this.uniforms, 0, this.values.buffer);
     const before = this.groups;
     this.groups = this.kernels.map((kernel) => I.valueIn(kernel.groups, unknowns));
     return this.groups.some((count, i) => count !== before[i]);

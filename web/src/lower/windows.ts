@@ -1,7 +1,7 @@
 // Sliding windows over the trailing dimensions of a tensor: convolution and pooling, in any number of dimensions.
 import type { DType } from "../graph/graph.js";
 import { allOf, type Expr, int, type Operand, within } from "./expr.js";
-import { demand, isLess, showShape } from "./guards.js";
+import { concrete, demand, isLess, showShape } from "./guards.js";
 import type { Int } from "./int.js";
 import * as I from "./int.js";
 import { contract } from "./matmul.js";
@@ -128,7 +128,7 @@ export function convolve(x: Tensor, weight: Tensor, bias: Tensor | undefined, co
     const batched = convolve(unsqueeze(x, 0), weight, bias, conv, dtype);
     return reshape(batched, batched.shape.slice(1));
   }
-  const window = windowOf(x.rank - 2, weight.shape.slice(2).map(I.hint), conv.stride, conv.padding, conv.dilation);
+  const window = windowOf(x.rank - 2, weight.shape.slice(2).map(concrete), conv.stride, conv.padding, conv.dilation);
   const sums = conv.transposed
     ? transposed(x, weight, window, conv, dtype)
     : forward(x, weight, window, conv.groups, dtype);

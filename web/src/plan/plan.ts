@@ -42,6 +42,8 @@ export interface Plan {
   /** Equal for constants with equal contents, across the plans of a program. */
   keyOf(constant: Tensor): string | undefined;
   results: Traced[];
+  /** Which results are booleans: the host works them out as integers. */
+  isFlag: boolean[];
   /** For each tensor among the results, in order, the one whose buffer holds it in row-major order. */
   outputs: Tensor[];
   memory: Memory;
@@ -95,10 +97,26 @@ export const compile = (method: Method, facts: RunFacts, { profile, limits, fusi
     const memory = assignBuffers(perRun, outputs, (x) => x.source.kind !== "state" && !keyOf(x));
 
     const { slots, guards, partial } = traced;
+    const isFlag = method.outputs.map((output) => {
+      const value = output && typeof output === "object" && "ref" in output ? method.values[output.ref] : undefined;
+      return !partial && value?.kind === "scalar" && value.type === "bool";
+    });
     const [readsBack, inputsOnHost] = [facts.readBack.length, onHost(facts)];
     const match = (run: RunFacts) => {
       const unknowns = run.readBack.length === readsBack && onHost(run) === inputsOnHost && findUnknowns(slots, run);
       return unknowns && guardsHold(guards, unknowns) ? unknowns : undefined;
     };
-    return { match, partial, atLoad, perRun, keyOf, results: traced.outputs, outputs, memory, layout, problems };
+    return {
+      match,
+      partial,
+      atLoad,
+      perRun,
+      keyOf,
+      results: traced.outputs,
+      isFlag,
+      outputs,
+      memory,
+      layout,
+      problems,
+    };
   });
