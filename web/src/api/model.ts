@@ -38,7 +38,8 @@ export class Model {
 
   /** @internal */
   async prepare(): Promise<void> {
-    await Promise.all([...this.#byName.values()].map((method) => method.prepare()));
+    const methods = [...this.#byName.values()];
+    await Promise.all([this.internals.engine.allocated, ...methods.map((method) => method.prepare())]);
   }
 
   /** By default "forward", or the file's only method. */
