@@ -35,7 +35,8 @@ class Deep(nn.Module):
         x = self.blocks(self.depthwise(self.stem(image).relu()).flatten(2).transpose(1, 2).contiguous())
         running = x.cumsum(1)
         logits = self.head(self.norm(running))
-        return torch.tanh(logits) * logits.flip(1)
+        pooled = logits.mean(dim=(1, 2))
+        return torch.tanh(logits) * logits.flip(1), pooled
 
 
 def deep():

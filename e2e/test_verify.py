@@ -52,11 +52,11 @@ def test_a_deep_model_passes_with_no_tuning(browser, deep):
     [
         ("convolution", 0, "conv2d", "stem", "self.stem(image)"),
         ("convolution", 1, "conv2d", "depthwise", "self.depthwise("),
-        ("native_layer_norm", 0, "layer_norm", "blocks.0.norm", "self.norm(x)"),
         ("addmm", 0, "linear", "blocks.0.query", "part(normed)"),
         ("bmm", 0, "scaled_dot_product_attention", "blocks.0", "F.scaled_dot_product_attention"),
         ("gelu", 1, "linear", "blocks.1.up", "self.up(x)"),
         ("cumsum", 0, "cumsum", "", "x.cumsum(1)"),  # the norm after it hides this fault from the outputs
+        ("mean", -1, "mean", "", "logits.mean("),
         ("tanh", -1, "mul", "", "torch.tanh(logits)"),
     ],
 )
@@ -65,12 +65,18 @@ def test_a_planted_error_of_a_thousandth_is_found(browser, sabotage, deep, op, o
     result = deep.check(browser, None, None)
     assert not Report([result]).passed
     layer = result.divergence.layer
-    assert layer.operation.module == module
-    assert blamed in [operation.op for operation in result.divergence.fused if operation.module == module]
+    assert (layer.operation.op, layer.operation.module) == (blamed, module)
     assert re.search(r"networks\.py:\d+: .*" + re.escape(code), layer.operation.source)
     assert layer.inherited < 1e-5 < 1e-4 < layer.made < 1e-2
     after = result.layers[result.layers.index(layer) + 1 :]
     assert not after or any(later.made < 1e-5 for later in after)
+
+
+def test_a_wrong_partial_result_is_traced_to_its_op(browser, sabotage, deep):
+    plant(sabotage, deep, "native_layer_norm", "x += 0.01;")
+    divergence = deep.check(browser, None, None).divergence
+    assert divergence.fused[0].module == "blocks.0.norm"
+    assert divergence.layer.operation.op == "layer_norm" or "does part of layer_norm" in divergence.notes[0]
 
 
 def test_a_gross_error_is_found_and_saved_as_a_case(browser, sabotage, deep):

@@ -50,7 +50,8 @@ class _Float64(TorchDispatchMode):
 @contextmanager
 def running(*, wide: bool) -> Iterator[None]:
     # torch.cond and its kin would call the compiler, which cannot work under a dispatch mode.
-    with torch.no_grad(), torch.compiler.set_stance("force_eager"), _Float64() if wide else nullcontext():
+    mode = _Float64() if wide else nullcontext()  # type: ignore[no-untyped-call]
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"), mode:
         yield
 
 

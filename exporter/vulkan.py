@@ -92,7 +92,7 @@ def _touches_state(node: Node, program: ExportedProgram) -> bool:
 def _is_mistaken_for_linear(node: Node) -> bool:
     """The backend rewrites a product with any permuted matrix as `linear`, dropping alpha, beta and the order."""
     if node.target == ops.edge.aten.addmm.default:
-        return node.kwargs.get("alpha", 1) != 1 or node.kwargs.get("beta", 1) != 1
+        return any(node.kwargs.get(factor, 1) != 1 for factor in ("alpha", "beta"))
     return node.target == ops.edge.aten.permute_copy.default and node.args[1] in ([0, 1], [0, -1], [-2, 1], [-2, -1])
 
 

@@ -14,12 +14,12 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from webpte.errors import Error
-from webpte.server.channel import Channel
+from webpte.server.channel import PIECE, Channel
 from webpte.server.guard import Guard
-from webpte.wire import MOST_BYTES
 
 T = TypeVar("T")
 
+_BINARY = "application/octet-stream"
 _HERE = Path(__file__).resolve().parent
 # The built runtime and pages: inside the package in a wheel, and beside the sources in a checkout.
 STATIC = _HERE / "static" if _HERE.parent.name == "webpte" else _HERE.parent / "web" / "dist"
@@ -58,7 +58,7 @@ class Server:
             proxy_headers=False,
             timeout_graceful_shutdown=1,
             ws="websockets-sansio",
-            ws_max_size=2 * MOST_BYTES,
+            ws_max_size=PIECE,
             ws_per_message_deflate=False,
             ws_ping_interval=None,
         )
@@ -77,7 +77,7 @@ class Server:
     def unregister(self, path: str) -> None:
         del self._files[path.split("/")[2]]
 
-    def channel(self, on_message: Callable[[bytes], None]) -> Channel:
+    def channel(self, on_message: Callable[[bytearray], None]) -> Channel:
         key = secrets.token_urlsafe()
         channel = self._channels[key] = Channel(f"channels/{key}?token={self.token}", on_message)
         return channel
@@ -108,8 +108,9 @@ class Server:
         source = self._files.get(key)
         if source is None:
             raise HTTPException(404)
-        respond = Response if isinstance(source, bytes) else _LargeFileResponse
-        return respond(source, media_type="application/octet-stream")
+        if isinstance(source, bytes):
+            return Response(source, media_type=_BINARY)
+        return _LargeFileResponse(source, media_type=_BINARY)
 
     async def _serve_channel(self, socket: WebSocket, key: str) -> None:
         channel = self._channels.pop(key, None)

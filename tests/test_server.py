@@ -101,6 +101,6 @@ def test_a_channel_needs_the_token_and_takes_one_page(server):
     refused(channel.address.partition("?")[0])
     refused(channel.address, origin="http://other.example")
     with open_socket(channel.address) as page:
-        server.call(channel.send(b"hello"))
+        server.call(channel.send([b"hel", b"lo"]))
         assert page.recv(timeout=10) == b"hello"
         refused(channel.address)

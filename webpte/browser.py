@@ -84,7 +84,8 @@ class Browser:
         """
         data = [data] if isinstance(data, str | bytes | os.PathLike) else list(data)
         if isinstance(source, Program):
-            source, data = source.pte, [*source.data.values(), *data]
+            data = [*source.data.values(), *data]
+            source = source.pte
         session = self._call(self._live_session())
         model_id = next(self._model_ids)
 

@@ -113,7 +113,7 @@ def _worst(wrong: Array, error: Array, actual: Array, golden: Array) -> list[Ele
     candidates = np.flatnonzero(wrong if wrong.any() else error)
     errors = error.ravel()[candidates]
     count = min(_WORST_ELEMENTS, len(candidates))
-    top = np.argpartition(-errors, range(count))[:count] if count else []
+    top = np.argpartition(-errors, np.arange(count))[:count]
     indices = [tuple(map(int, np.unravel_index(position, np.shape(golden)))) for position in candidates[top]]
     return [Element(index, _text(actual[index]), _text(golden[index])) for index in indices]
 

@@ -115,7 +115,7 @@ class Model(Methods):
 def _prepare(inputs: Sequence[Any], signature: dict[str, Any]) -> list[Any]:
     """Arrays and scalars that the wire can carry. The runtime checks them against the signature."""
     scalars = {index for index, spec in enumerate(signature["inputs"]) if spec["kind"] != "tensor"}
-    prepared = []
+    prepared: list[Any] = []
     for index, value in enumerate(inputs):
         if index in scalars and (value is None or isinstance(value, str)):
             prepared.append(value)

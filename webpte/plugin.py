@@ -90,7 +90,7 @@ def webpte_assert(
     def check(*args: Any, **options: Any) -> webpte.Report:
         __tracebackhide__ = True
         names.append(request.node.nodeid + (f" #{len(names) + 1}" if names else ""))
-        options = {"name": names[-1], "browser": webpte_browser} | options
+        options = {"name": names[-1], "browser": webpte_browser, **options}
         if path := request.config.option.webpte_report:
             options.setdefault("case_dir", request.config.invocation_params.dir / webpte.Report.case_dir(path))
         try:

@@ -58,8 +58,9 @@ class Session:
     async def request(self, call: dict[str, Any], inputs: Sequence[Any], timeout: float) -> tuple[Any, list[Any]]:
         """The result and the outputs of one of the page's actions."""
         key = next(self._ids)
-        message = wire.encode(call | {"id": key}, inputs)
-        reply = self._pending[key] = asyncio.get_running_loop().create_future()
+        message = wire.encode_parts(call | {"id": key}, inputs)
+        reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._pending[key] = reply
 
         async def exchange() -> Reply:
             await self._channel.send(message)
@@ -90,7 +91,8 @@ class Session:
         """The result of `work`, unless the browser ends or the time runs out first."""
         task = asyncio.ensure_future(work)
         try:
-            await asyncio.wait([task, self._ended], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [task, self._ended]
+            await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
         finally:
@@ -104,7 +106,7 @@ class Session:
             "timeout",
         )
 
-    def _receive(self, message: bytes) -> None:
+    def _receive(self, message: bytearray) -> None:
         header, outputs = wire.decode(message)
         with suppress(KeyError, asyncio.InvalidStateError):  # the caller has been interrupted
             self._pending[header["id"]].set_result((header, outputs))

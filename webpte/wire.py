@@ -14,7 +14,7 @@ import numpy as np
 
 from webpte.errors import Error
 
-MOST_BYTES = 1 << 30  # of tensors, in one message
+_MOST_BYTES = 1 << 30  # of tensors, in one message
 _ALIGNMENT = 8
 _LENGTH = struct.Struct("<I")
 # What JavaScript has no typed array for travels as the next wider type.
@@ -22,6 +22,11 @@ _CARRIERS = {"bool": "uint8", "float16": "float32"}
 
 
 def encode(header: dict[str, Any], values: Sequence[Any] = ()) -> bytes:
+    return b"".join(encode_parts(header, values))
+
+
+def encode_parts(header: dict[str, Any], values: Sequence[Any]) -> list[bytes | memoryview]:
+    """The message, without copying the tensors that are already laid out for it."""
     parts: list[Any] = []
     size = 0
 
@@ -30,19 +35,19 @@ def encode(header: dict[str, Any], values: Sequence[Any] = ()) -> bytes:
         if not isinstance(value, np.ndarray):
             return {"number": json.dumps(value)} if type(value) in (int, float) else {"plain": value}
         carrier = _CARRIERS.get(value.dtype.name, value.dtype.name)
-        if size + value.size * np.dtype(carrier).itemsize > MOST_BYTES:
+        if size + value.size * np.dtype(carrier).itemsize > _MOST_BYTES:
             raise Error("The inputs of one call may hold at most 1 GiB: split the batch.", "limit")
         array = np.ascontiguousarray(value, np.dtype(carrier).newbyteorder("<")).reshape(-1)
         offset, padding = size, -array.nbytes % _ALIGNMENT
-        parts.extend([array.data, bytes(padding)])
+        parts.extend([array.view(np.uint8).data, bytes(padding)])
         size += array.nbytes + padding
         return {"array": carrier, "shape": value.shape, "offset": offset}
 
     text = json.dumps({"header": header, "values": [pack(value) for value in values]}).encode()
-    return b"".join([_LENGTH.pack(len(text)), text, bytes(-(_LENGTH.size + len(text)) % _ALIGNMENT), *parts])
+    return [_LENGTH.pack(len(text)) + text + bytes(-(_LENGTH.size + len(text)) % _ALIGNMENT), *parts]
 
 
-def decode(message: bytes) -> tuple[dict[str, Any], list[Any]]:
+def decode(message: bytes | bytearray) -> tuple[dict[str, Any], list[Any]]:
     end = _LENGTH.size + _LENGTH.unpack_from(message)[0]
     content = json.loads(message[_LENGTH.size : end])
     start = end + -end % _ALIGNMENT
@@ -60,9 +65,7 @@ def decode(message: bytes) -> tuple[dict[str, Any], list[Any]]:
             return value["plain"]
         carrier = np.dtype(value["array"]).newbyteorder("<")
         array = np.frombuffer(message, carrier, math.prod(value["shape"]), start + value["offset"])
-        # astype copies, so the caller gets an array that it may write to.
-        return array.reshape(value["shape"]).astype(
-            value["dtype"] if value.get("dtype") in _CARRIERS else value["array"]
-        )
+        dtype = value["dtype"] if value.get("dtype") in _CARRIERS else value["array"]
+        return array.reshape(value["shape"]).astype(dtype, copy=not array.flags.writeable)
 
     return content["header"], [unpack(value) for value in content["values"]]

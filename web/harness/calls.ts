@@ -1,7 +1,7 @@
 // Answers Python, in another process or in the page: each message is one call of the runtime's public interface.
 import type { load } from "../src/index.js";
 import type { AdapterInfo, Input, InputTensor, LoadOptions, Output } from "../src/types.js";
-import { decode, encode, refusal } from "./wire.js";
+import { decode, encode, join, type Parts, refusal } from "./wire.js";
 
 interface Call {
   id: number;
@@ -90,7 +90,9 @@ const actions = {
   },
 };
 
-export async function answer(message: ArrayBuffer, runtime: Runtime): Promise<Uint8Array<ArrayBuffer>> {
+export const answer = async (message: ArrayBuffer, runtime: Runtime) => join(await answerInParts(message, runtime));
+
+export async function answerInParts(message: ArrayBuffer, runtime: Runtime): Promise<Parts> {
   const { header: call, values } = decode<Call>(message);
   try {
     const { result, outputs } = await actions[call.action](call, values, runtime);

@@ -42,8 +42,11 @@ export function decode<Header>(message: ArrayBuffer): { header: Header; values: 
   return { header, values: values.map(unpack) };
 }
 
-export function encode(header: object, values: Output[] = []): Uint8Array<ArrayBuffer> {
-  const parts: [offset: number, bytes: Uint8Array][] = [];
+export type Parts = Uint8Array<ArrayBuffer>[];
+
+/** The message in parts, among which the tensors are views, not copies. */
+export function encode(header: object, values: Output[] = []): Parts {
+  const parts: Parts = [];
   let size = 0;
   const pack = (value: Output): WireValue => {
     if (typeof value === "number") return { number: Object.is(value, -0) ? "-0" : String(value) };
@@ -52,17 +55,28 @@ export function encode(header: object, values: Output[] = []): Uint8Array<ArrayB
     const { data, shape, dtype } = value;
     const array = Object.entries(ARRAYS).find(([, type]) => data instanceof type)?.[0] as keyof typeof ARRAYS;
     const offset = size;
-    parts.push([offset, new Uint8Array(data.buffer, data.byteOffset, data.byteLength)]);
     size = aligned(size + data.byteLength);
+    const padding = new Uint8Array(size - offset - data.byteLength);
+    parts.push(new Uint8Array(data.buffer as ArrayBuffer, data.byteOffset, data.byteLength), padding);
     return { array, shape, offset, dtype };
   };
   const text = new TextEncoder().encode(JSON.stringify({ header, values: values.map(pack) }, jsonSafe));
   if (size > MOST_BYTES) throw refusal("limit", "The results of one call may hold at most 1 GiB: split the batch.");
-  const start = aligned(4 + text.length);
-  const message = new Uint8Array(start + size);
-  new DataView(message.buffer).setUint32(0, text.length, true);
-  message.set(text, 4);
-  for (const [offset, bytes] of parts) message.set(bytes, start + offset);
+  const head = new Uint8Array(aligned(4 + text.length));
+  new DataView(head.buffer).setUint32(0, text.length, true);
+  head.set(text, 4);
+  return [head, ...parts];
+}
+
+export const sizeOf = (parts: Parts) => parts.reduce((size, part) => size + part.length, 0);
+
+export function join(parts: Parts): Uint8Array<ArrayBuffer> {
+  const message = new Uint8Array(sizeOf(parts));
+  let start = 0;
+  for (const part of parts) {
+    message.set(part, start);
+    start += part.length;
+  }
   return message;
 }
 

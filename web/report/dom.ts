@@ -16,7 +16,7 @@ export const svg = (tag: string, attributes: Attributes, ...children: Child[]) =
 
 export function formatNumber(value: number | null): string {
   if (value === null) return "";
-  return value === 0 || (value >= 0.01 && value < 1000) ? String(Number(value.toPrecision(3))) : value.toExponential(1);
+  return value === 0 || (value >= 0.01 && value < 1e5) ? String(Number(value.toPrecision(3))) : value.toExponential(1);
 }
 
 /** Numbers, and the nulls that stand for missing ones, are aligned to the right. */

@@ -66,7 +66,7 @@ def boundary_calls(program: ExportedProgram, calls: list[Call]) -> list[Call]:
     # While tracing, every size counts as at least 2. The declared ranges go lower.
     bounds |= {symbol: declared for symbol, declared in program.range_constraints.items() if symbol in bounds}
 
-    found = {_shapes(call): None for call in calls}
+    found: dict[Any, Call | None] = {_shapes(call): None for call in calls}
     for share in (0.0, 0.5, 1.0) if bounds else ():
         least = {symbol: max(1, int(bound.lower)) for symbol, bound in bounds.items()}
         chosen = {symbol: low + int(share * (int(bounds[symbol].upper) - low)) for symbol, low in least.items()}

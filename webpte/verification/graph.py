@@ -26,7 +26,7 @@ _TORCH = str(Path(torch.__file__).parent) + os.sep
 
 def op_name(node: Node) -> str:
     """As the runtime spells it, less any namespace."""
-    return "" if node.op != "call_function" else getattr(node.target, "overloadpacket", node.target).__name__
+    return getattr(getattr(node.target, "overloadpacket", node.target), "__name__", "")
 
 
 def is_move(node: Node) -> bool:
@@ -110,10 +110,10 @@ class Graph:
     def extract(self, node: Node, stored: Mapping[Node, Any], values: Values) -> tuple[GraphModule, tuple[Any, ...]]:
         """A module that computes `node` alone, and its inputs."""
         ops, sources = upstream(node, stored)
-        graph, attributes, copies = torch.fx.Graph(), {}, {}
+        graph, attributes = torch.fx.Graph(), {}
         variable = [source for source in sources if source in stored or source in self.inputs]
         variable = [source for source in variable if torch.is_tensor(values[source])]
-        copies |= {source: graph.placeholder(source.name) for source in variable}
+        copies = {source: graph.placeholder(source.name) for source in variable}
         for source in sources:
             if source in self.weights:
                 attributes[source.name] = torch.nn.Parameter(values[source], requires_grad=False)

@@ -52,7 +52,7 @@ class Layers:
             elif overflows or not layer.problem:
                 continue
             tensors = [
-                *(f"input {_summary(self.stored.get(source, self.native[source]))}" for source in self._shown(sources)),
+                *(f"input {_summary((self.native | self.stored)[source])}" for source in self._shown(sources)),
                 f"result {_summary(self.stored[node])}",
                 f"should be {_summary(self._local[node])}",
             ]
@@ -85,11 +85,11 @@ class Layers:
         return allowance(to_numpy(self._local[node]), noise, np.inf) if noise else Tolerance()
 
     def _judge(self, node: Node) -> Layer:
-        actual, right, kernel = self.stored[node], self._local[node], self._dispatches[node]["kernel"]
+        actual, right, dispatch = self.stored[node], self._local[node], self._dispatches[node]
         problem = compare(to_numpy(actual), to_numpy(right), dtype_name(actual.dtype), self._tolerance(node)).problem
         errors = _distance(actual, right), _distance(right, self._golden[node]), _distance(self.native[node], right)
-        main = _main_op(upstream(node, self.stored)[0])
-        return Layer(operation(main), kernel, tuple(actual.shape), *errors, problem)
+        main = _main_op(upstream(node, self.stored)[0], dispatch["ops"])
+        return Layer(operation(main), dispatch["kernel"], tuple(actual.shape), *errors, problem)
 
     def _shown(self, sources: Sequence[Node]) -> list[Node]:
         return [source for source in sources if torch.is_tensor(self.native[source])]
@@ -128,12 +128,12 @@ def _distance(actual: torch.Tensor, golden: torch.Tensor) -> float:
     return distance(to_numpy(actual), to_numpy(golden))
 
 
-def _main_op(ops: Sequence[Node]) -> Node:
+def _main_op(ops: Sequence[Node], computed: Sequence[str]) -> Node:
     """The op that the kernel is for, rather than one that rides in its loads or its store."""
     working = [op for op in ops if not is_move(op)] or ops
     heavy = [op for op in working if torch.Tag.pointwise not in getattr(op.target, "tags", ())]
     products = [op for op in heavy if op_name(op) in (*PRODUCTS, "convolution")]
-    return (products or heavy or working)[-1]
+    return (products or [op for op in heavy if op_name(op) in computed] or working)[-1]
 
 
 def _operations(ops: Sequence[Node]) -> list[Operation]:

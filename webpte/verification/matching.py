@@ -53,8 +53,8 @@ def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: boo
         counted = [] if last is None else [node for node in _moved(nodes[last]) if node in by_size[tensor.size]]
         counted = [node for node in counted if golden[node].shape == tensor.shape] or counted
         searched = [node for node in by_size[tensor.size] if node not in matches] if reordered or not counted else []
-        if node := _nearest(tensor, searched, golden, CLOSE) or _nearest(tensor, counted, golden, np.inf):
-            matches[node] = dispatch
+        if found := _nearest(tensor, searched, golden, CLOSE) or _nearest(tensor, counted, golden, np.inf):
+            matches[found] = dispatch
     return Matches(matches, parts)
 
 

@@ -53,7 +53,7 @@ class ModuleSubject(Subject):
             self.graph = Graph(self._traced)
         is_altered = options.get("quantize") or options.get("precision", "f32") != "f32"
         exported = self._traced.module() if is_altered else module
-        shared = {"native": exported, "written_inputs": _written_inputs(self.graph.program)}
+        shared: dict[str, Any] = {"native": exported, "written_inputs": _written_inputs(self.graph.program)}
         with explained("PyTorch cannot run the model on one of the inputs"):
             runs = originals = golden_runs(module, calls, **shared)
             if options.get("quantize"):
