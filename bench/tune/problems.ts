@@ -1,30 +1,7 @@
 // One-op methods whose kernels are worth tuning, from descriptions such as "conv 1 56 64 64 3".
 import type { GemmShape } from "../../web/src/codegen/cost.js";
-import { type Argument, BYTES_PER_ELEMENT, type DType, type Method, type Ref } from "../../web/src/graph/graph.js";
-
-class Builder {
-  readonly method: Method = { name: "forward", values: [], inputs: [], outputs: [], instructions: [] };
-
-  input(...shape: number[]): Ref {
-    const ref = this.method.values.push({ kind: "tensor", dtype: "float32", shape }) - 1;
-    this.method.inputs.push(ref);
-    return { ref };
-  }
-
-  /** Its contents are never read: the search fills every buffer with noise. */
-  weight(dtype: DType, ...shape: number[]): Ref {
-    const byteLength = shape.reduce((a, b) => a * b, BYTES_PER_ELEMENT[dtype]);
-    const data = { key: `${this.method.values.length}`, byteLength, read: async () => new Uint8Array() };
-    return { ref: this.method.values.push({ kind: "tensor", dtype, shape, data }) - 1 };
-  }
-
-  call(op: string, ...args: Argument[]): Ref {
-    const ref = this.method.values.push({ kind: "tensor", dtype: "float32", shape: [] }) - 1;
-    this.method.instructions.push({ kind: "call", op, args, outputs: [ref] });
-    this.method.outputs = [{ ref }];
-    return { ref };
-  }
-}
+import type { Method } from "../../web/src/graph/graph.js";
+import { Builder } from "../../web/test/builder.js";
 
 const KINDS: Record<string, (b: Builder, sizes: number[]) => unknown> = {
   linear: (b, [M, N, K]) => b.call("linear", b.input(M, K), b.weight("float32", N, K), b.weight("float32", N)),

@@ -1,7 +1,9 @@
 // Chooses the kernel for each step, from the shape of its expression.
 
+import { WebPteError } from "../errors.js";
 import type { Step } from "../fuse/inline.js";
 import { isAttention, isTiled, sizeOf } from "../fuse/roles.js";
+import { INT_MAX } from "../lower/expr.js";
 import * as I from "../lower/int.js";
 import { extentOf, isReduction, nodesOf, type Reduction } from "../lower/rewrite.js";
 import { Tensor } from "../lower/tensor.js";
@@ -23,6 +25,8 @@ function generate(original: Step, surroundings: Surroundings): Kernel[] {
   const reductions = nodesOf([step.value])
     .filter(isReduction)
     .filter((x) => x.free.every((v) => step.vars.includes(v)));
+  if (reductions.some((x) => sizeOf(x.def.vars) > INT_MAX))
+    throw new WebPteError("limit", `${step.origins[0]?.op} combines more than ${INT_MAX} elements into one`);
   const plain = !step.when && !step.combine && !surroundings.generic;
   const product = reductions.find(isAttention) ?? reductions.find((x) => plain && isTiled(step.vars, x));
   if (product)

@@ -111,9 +111,11 @@ export function chooseAttention(
   if (all * keys <= 2048 * profile.units && !profile.slowBarriers) return { rows: 1, tx: 16, ty: 4, parts: 1 };
   const tx = features > 32 && all < 256 * profile.units ? 16 : 8;
   const groups = batches * Math.ceil(queries / 32);
-  // Workgroups should come out even over the units, several to each.
+  // Workgroups should come out even over the units, several to each. Parts must repay their merge.
   const time = (parts: number) =>
-    (Math.ceil((groups * parts) / profile.units) + 1) * (Math.ceil(keys / parts / 4 / tx) + (parts > 1 ? 0.5 : 0));
+    (Math.ceil((groups * parts) / profile.units) + 1) *
+    (Math.ceil(keys / parts / 4 / tx) + (parts > 1 ? 0.5 : 0)) *
+    (parts > 1 ? 1.1 : 1);
   const parts = [1, 2, 3, 4].reduce((best, each) => (time(each) < time(best) ? each : best));
   return { rows: 4, tx, ty: 8, parts };
 }

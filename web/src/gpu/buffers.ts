@@ -58,6 +58,8 @@ export interface Copy {
 }
 
 const MOST_IDLE = 4;
+/** A mappable buffer takes about a millisecond to make, so an output may grow this much without a new one. */
+const STAGING_ROOM = 1 << 20;
 const PAGE_BYTES = 4096;
 
 /** Chrome sends commands to the GPU in a microtask, so what follows this one no longer holds them up. */
@@ -128,7 +130,8 @@ export class Staging {
     const found = this.idle.findIndex((buffer) => buffer.size >= size);
     if (found >= 0) return this.idle.splice(found, 1)[0];
     this.idle.shift()?.destroy();
-    return this.gpu.device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+    const roomy = Math.min(4 * size, size + STAGING_ROOM, Math.max(this.gpu.limits.largestBinding, size));
+    return this.gpu.device.createBuffer({ size: roomy, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
   }
 
   private giveBack(buffer: GPUBuffer): void {

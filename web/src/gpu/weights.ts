@@ -22,6 +22,7 @@ export class Weights {
   private readonly states = new Map<string, { buffer: GPUBuffer; tensor: Tensor }>();
   /** Sent since the GPU last caught up. */
   private inFlight = 0;
+  private readonly verdicts: Promise<unknown>[] = [];
 
   constructor(
     private readonly gpu: Gpu,
@@ -70,6 +71,7 @@ export class Weights {
     } finally {
       for (const buffer of made.values()) buffer.destroy();
       sequence.dispose();
+      this.verdicts.length = 0;
     }
   }
 
@@ -85,6 +87,7 @@ export class Weights {
     for (const { buffer } of this.states.values()) encoder.clearBuffer(buffer);
     device.queue.submit([encoder.finish()]);
     for (const { buffer, tensor } of this.states.values()) await this.fill([[tensor, buffer]]);
+    await this.settle();
   }
 
   dispose(): void {
@@ -96,6 +99,7 @@ export class Weights {
   private async addState(tensor: Tensor, name: string): Promise<void> {
     const made = new Map<Tensor, GPUBuffer>();
     await this.create([tensor], made);
+    await this.settle();
     this.states.set(name, { tensor, buffer: made.get(tensor) as GPUBuffer });
   }
 
@@ -131,8 +135,6 @@ export class Weights {
     }
     await this.settle();
   }
-
-  private readonly verdicts: Promise<unknown>[] = [];
 
   /** Errors are collected as the work goes on, since waiting for each verdict would leave the GPU idle. */
   private track(work: () => void): void {

@@ -1,0 +1,104 @@
+// What fuses, and what a plan may be reused for. The kernels' results are checked in the browser, in e2e/.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { SHARED_VECTORS, stagedVectors } from "../src/codegen/cost.js";
+import { PROFILES } from "../src/codegen/profiles.js";
+import { candidatesFor } from "../src/codegen/tiling.js";
+import { hint } from "../src/lower/int.js";
+import { compile } from "../src/plan/plan.js";
+import { Builder } from "./builder.js";
+
+const factsOf = (...shapes) => ({ inputs: shapes.map((shape) => ({ shape })), readBack: [], seed: 0 });
+
+function planOf(build, { shapes, profile = PROFILES.baseline } = {}) {
+  const builder = new Builder();
+  build(builder);
+  const inputs = builder.method.inputs.map((ref) => Object.assign(builder.method.values[ref], { dynamic: !!shapes }));
+  const limits = { reads: 6, largestBinding: 128 << 20 };
+  const facts = factsOf(...(shapes ?? inputs.map((input) => input.shape)));
+  return compile(builder.method, facts, { profile, limits, fusion: true, nameOf: (text) => text });
+}
+
+const kernelsOf = (build) => planOf(build).perRun.map((dispatch) => dispatch.name);
+const vector = (b, size) => b.weight("float32", size);
+const linear = (b, x, outputs, inputs) => b.call("linear", x, b.weight("float32", outputs, inputs), vector(b, outputs));
+const norm = (b, x, size) => b.call("native_layer_norm", x, [size], vector(b, size), vector(b, size), 1e-5);
+
+function encoderLayer(b, x, width) {
+  const normed = norm(b, x, width);
+  const heads = () => b.call("permute", b.call("view", linear(b, normed, width, width), [-1, 4, width / 4]), [1, 0, 2]);
+  const [q, k, v] = [heads(), heads(), heads()];
+  const scores = b.call("mul", b.call("bmm", q, b.call("permute", k, [0, 2, 1])), 0.25);
+  const mixed = b.call("permute", b.call("bmm", b.call("_softmax", scores, -1), v), [1, 0, 2]);
+  return b.call("add", x, linear(b, b.call("view", mixed, [-1, width]), width, width));
+}
+
+test("views and pointwise ops are one dispatch", () => {
+  const chain = (b) => b.call("sigmoid", b.call("add", b.call("permute", b.input(64, 32), [1, 0]), b.input(64)));
+  assert.deepEqual(kernelsOf(chain), ["map"]);
+});
+
+test("a convolution takes its batch norm, its residual and its activation", () => {
+  const block = (b) => {
+    const x = b.input(1, 32, 56, 56);
+    const sums = b.call("convolution", x, b.weight("float32", 32, 32, 3, 3), null, [1], [1], [1], false, [0], 1);
+    const statistics = [0, 1, 2, 3].map(() => vector(b, 32));
+    b.call("relu", b.call("add", b.call("_native_batch_norm_legit_no_training", sums, ...statistics, 0.1, 1e-5), x));
+  };
+  assert.deepEqual(kernelsOf(block), ["gemm"]);
+});
+
+test("a decomposed attention layer is a norm, one projection, attention and a product", () => {
+  assert.deepEqual(
+    kernelsOf((b) => encoderLayer(b, b.input(512, 128), 128)),
+    ["reduce", "gemm", "attention", "gemm"],
+  );
+});
+
+test("for one row, the norm and the gate go into the products", () => {
+  const gated = (b) => {
+    const normed = b.call("et_vk.rms_norm", b.input(1, 128), vector(b, 128), 1e-5);
+    const [gate, up] = [linear(b, normed, 256, 128), linear(b, normed, 256, 128)];
+    linear(b, b.call("mul", b.call("mul", gate, b.call("sigmoid", gate)), up), 128, 256);
+  };
+  assert.deepEqual(kernelsOf(gated), ["gemm", "gemm"]);
+});
+
+test("4-bit weights stay packed", () => {
+  const plan = planOf((b) => {
+    const weight = b.call("xnnpack.dequantize_int4", b.weight("uint8", 256, 64), b.weight("float32", 256, 4), 32);
+    b.call("linear", b.input(64, 128), weight);
+  });
+  const constants = plan.perRun.flatMap((dispatch) => dispatch.reads).filter(plan.keyOf);
+  assert.equal(
+    constants.reduce((bytes, x) => bytes + 4 * hint(x.numel), 0),
+    256 * 64 + 256 * 4 * 4,
+  );
+});
+
+test("layers share their shaders and their buffers", () => {
+  const deep = (layers) =>
+    planOf((b) =>
+      Array(layers)
+        .fill(0)
+        .reduce((x) => encoderLayer(b, x, 128), b.input(512, 128)),
+    );
+  const [shallow, deeper] = [deep(3), deep(12)];
+  const shaders = (plan) => new Set(plan.perRun.map((dispatch) => dispatch.code)).size;
+  assert.equal(shaders(deeper), shaders(shallow));
+  assert.equal(deeper.memory.slots.length, shallow.memory.slots.length);
+});
+
+test("one plan serves every length in its class", () => {
+  const plan = planOf((b) => encoderLayer(b, b.input(4096, 128), 128), { shapes: [[100, 128]] });
+  for (const length of [2, 7, 128, 1024]) assert.ok(plan.match(factsOf([length, 128])), `${length}`);
+  for (const length of [1, 1025]) assert.equal(plan.match(factsOf([length, 128])), undefined);
+});
+
+test("every gemm tile keeps to WebGPU's default limits", () => {
+  for (const M of [1, 4, 100])
+    for (const tiling of candidatesFor({ M, K: 4096 })) {
+      assert.ok(stagedVectors(tiling) <= SHARED_VECTORS);
+      assert.ok(tiling.tx * tiling.ty * tiling.slices <= 256);
+    }
+});
