@@ -43,8 +43,9 @@ def test_logits_and_greedy_tokens(family, quantize, precision, check_case, reque
     expected = expected_of(stored)
     with Generator(request.getfixturevalue("browser"), stored.pte.parent) as generator:
         tokens = generator.generate(expected["prompt"] or {"audio": chirp(12000)}, max_tokens=16).tokens
-    # Rounding to float16 may tip a later choice.
-    assert tokens[:1] == expected["tokens"][:1] if precision == "f16" else tokens == expected["tokens"]
+    # Rounding to float16 may tip a later choice, and transformers counts BART's forced first token among the 16.
+    count = 1 if precision == "f16" else 15 if family == "bart" else 16
+    assert tokens[:count] == expected["tokens"][:count]
 
 
 @slow

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import re
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,7 +23,14 @@ PRECISIONS = ("f32", "f16")
 QUANTIZATIONS = ("int8", "int4")
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """Importing torchao reports CUDA kernels that no export needs, and its own use of torch."""
+    return not re.match(r"Failed to load .*torchao|<enum .* is an Enum subclass", record.getMessage())
+
+
 def require_executorch() -> None:
+    for name in ("torchao", "torch.utils._pytree"):
+        logging.getLogger(name).addFilter(_is_news)
     if not (find_spec("torch") and find_spec("executorch")):
         raise Error("Exporting needs torch and executorch: install webpte with its `export` extra.", "export")
 

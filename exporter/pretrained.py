@@ -86,7 +86,7 @@ class Pretrained:
             found = cached_file(self.source, name, _raise_exceptions_for_missing_entries=False)
         except OSError as error:
             raise Error(f"Cannot read {self.source} as a folder or from the Hugging Face Hub: {error}", "io") from error
-        return found and Path(found)  # type: ignore[no-any-return]
+        return Path(found) if found else None
 
     def _classify(self) -> tuple[str, Any]:
         kind = self.config.model_type

@@ -23,7 +23,7 @@ _REFITS = 3
 _ELEMENTS_IN_CACHE = 1 << 17
 
 # What a weight is to each op that takes one at this position. "columns" is a matrix that is stored as [K, N].
-_ROLES = {
+_ROLES: dict[tuple[Any, int], str] = {
     (aten.linear, 1): "rows",
     (aten.addmm, 2): "columns",
     (aten.mm, 1): "columns",
@@ -127,7 +127,7 @@ def _substitute(program: ExportedProgram, weight: Node, packed: Packed, transpos
         )
 
     def call(op: Any, *args: Any, **kwargs: Any) -> Node:
-        node = graph.call_function(op, args, kwargs)
+        node: Node = graph.call_function(op, args, kwargs)
         with original.fake_mode:
             node.meta["val"] = op(*map_arg(args, lambda arg: arg.meta["val"]), **kwargs)
         return node

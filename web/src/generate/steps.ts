@@ -72,7 +72,7 @@ export class Steps {
   rewind(position: number, context: number): number {
     const states = this.step.values.filter((value) => value.kind === "tensor" && value.state) as TensorValue[];
     if (this.encoder || states.every(({ shape }) => shape.length === 4 && shape.includes(context))) return position;
-    this.model.internals.engine.reset();
+    handled(this.model.internals.engine.reset());
     return 0;
   }
 
