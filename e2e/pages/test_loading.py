@@ -142,14 +142,15 @@ def test_device_loss_in_a_run(js, call, moment):
 
 
 @pytest.mark.parametrize("during", ["createBuffer", "createComputePipelineAsync"])
-def test_device_loss_in_a_load(js, during):
+def test_device_loss_in_a_load(js, browser, during):
     refusal = js(
         """
         const device = await countingDevice();
         const original = device[during].bind(device);
         device[during] = (descriptor) => (device.destroy(), original(descriptor));
-        return failure(load($affine, { device }));""",
+        return failure(load($affine, { device }).then((model) => late && model.run([1, 2, 3, 4], [10, 20])));""",
         during=during,
+        late=browser.engine == "firefox",  # which may tell of a loss only once work is submitted
     )
     assert refusal.startswith("device-lost: ")
 
