@@ -11,6 +11,7 @@ function generator(state) {
   };
 }
 
+const SYMBOLIC = { add: I.add, sub: I.sub, mul: I.mul, div: I.div, mod: I.mod, min: I.min, max: I.max };
 const PLAIN = {
   add: (a, b) => a + b,
   sub: (a, b) => a - b,
@@ -32,7 +33,7 @@ function world(pick) {
     if (depth === 0) return pick(4) ? leaf(I.ofAtom(vars[pick(3)])) : leaf(pick(9) - 3);
     const name = ["add", "add", "add", "sub", "mul", "mul", "div", "div", "mod", "mod", "min", "max"][pick(12)];
     const [a, b] = [index(depth - 1), /mul|div|mod/.test(name) ? size() : index(pick(depth))];
-    return { x: I[name](a.x, b.x), direct: (values) => PLAIN[name](a.direct(values), b.direct(values)) };
+    return { x: SYMBOLIC[name](a.x, b.x), direct: (values) => PLAIN[name](a.direct(values), b.direct(values)) };
   };
   const sample = () => {
     const values = new Map(sizes.map((atom) => [atom, 1 + pick(9)]));

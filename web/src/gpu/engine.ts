@@ -3,9 +3,9 @@ import { WebPteError } from "../errors.js";
 import type { Method, Program } from "../graph/graph.js";
 import { missingOps } from "../lower/trace.js";
 import type { RunFacts } from "../lower/unknowns.js";
-import { compile, type Target } from "../plan/plan.js";
+import { compileInSteps, type Plan, type Target } from "../plan/plan.js";
 import type { PlanInfo } from "../types.js";
-import { Arena, Staging, storageBuffer } from "./buffers.js";
+import { Arena, afterFlush, Staging, storageBuffer } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
 import { Executable, type Resources } from "./executable.js";
@@ -159,11 +159,21 @@ export class Engine {
     return undefined;
   }
 
+  private async compile(method: Method, facts: RunFacts): Promise<Plan> {
+    const steps = compileInSteps(method, facts, this.target);
+    for (let next = steps.next(); ; next = steps.next()) {
+      if (next.done) return next.value;
+      // A failure is reported when the plan asks for the pipeline.
+      this.resources.gpu.pipelines.get(next.value).catch(() => {});
+      await afterFlush();
+    }
+  }
+
   private async planFor(method: Method, facts: RunFacts): Promise<Omit<Run, "inputs">> {
     const found = this.find(method, facts);
     if (found) return found;
     await this.allocated;
-    const executable = new Executable(this.resources, compile(method, facts, this.target));
+    const executable = new Executable(this.resources, await this.compile(method, facts));
     const all = this.executables.get(method) ?? [];
     const discard = (unwanted: Executable) => {
       unwanted.sequence.dispose();

@@ -44,15 +44,13 @@ export class Executable {
     );
   }
 
-  /** Compiles the shaders while the weights upload. */
+  /** The shaders compile while the weights upload. */
   async prepare(): Promise<void> {
     const { gpu, weights, staging, status } = this.resources;
-    let compiled: Promise<void> | undefined;
     gpu.device.queue.writeBuffer(status, 0, new Uint32Array(1));
-    await weights.load(this.plan, () => {
-      compiled = this.sequence.compile();
-      compiled.catch(() => {});
-    });
+    const compiled = this.sequence.compile();
+    compiled.catch(() => {});
+    await weights.load(this.plan);
     await compiled;
     if (this.plan.atLoad.some((each) => each.checks))
       this.heed(

@@ -21,8 +21,14 @@ export class Pipelines {
     const pipeline = this.byCode.get(kernel.code) ?? this.compile(kernel);
     this.byCode.delete(kernel.code);
     this.byCode.set(kernel.code, pipeline);
-    if (this.byCode.size > MOST_KEPT) this.byCode.delete(this.byCode.keys().next().value as string);
     return pipeline;
+  }
+
+  /** A plan's pipelines, after which the oldest are forgotten. */
+  claim(kernels: readonly Kernel[]): Promise<Pipeline[]> {
+    const pipelines = Promise.all(kernels.map((kernel) => this.get(kernel)));
+    for (const code of [...this.byCode.keys()].slice(0, -MOST_KEPT)) this.byCode.delete(code);
+    return pipelines;
   }
 
   private async compile(kernel: Kernel): Promise<Pipeline> {

@@ -34,7 +34,7 @@ export class Sequence {
   }
 
   async compile(): Promise<void> {
-    this.pipelines = await Promise.all(this.kernels.map((kernel) => this.gpu.pipelines.get(kernel)));
+    this.pipelines = await this.gpu.pipelines.claim(this.kernels);
   }
 
   /** Sets the uniforms and the grids for a run, and tells whether a grid changed. */

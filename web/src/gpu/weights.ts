@@ -43,8 +43,8 @@ export class Weights {
     ) as GPUBuffer;
   }
 
-  /** Uploads and computes what `plan` reads and no earlier plan has left. `started` is called once its shaders are queued. */
-  async load(plan: Plan, started: () => void): Promise<void> {
+  /** Uploads and computes what `plan` reads and no earlier plan has left. */
+  async load(plan: Plan): Promise<void> {
     const used = new Set(tensorsOf(plan.perRun));
     const isMissing = (x: Tensor) => !this.constants.has(plan.keyOf(x) ?? "");
     const wanted = new Set([...used].filter((x) => plan.keyOf(x)));
@@ -56,10 +56,8 @@ export class Weights {
     const sequence = new Sequence(this.gpu, plan.atLoad.toReversed().filter(isNeeded).reverse());
     const made = new Map<Tensor, GPUBuffer>();
     try {
-      const compiled = sequence.compile();
-      started();
       const direct = [...used].filter((x) => x.source.kind === "constant" && isMissing(x));
-      await Promise.all([compiled, this.create(direct, made)]);
+      await this.create(direct, made);
       await this.compute(sequence, plan, used, made);
       for (const x of used)
         if (x.source.kind === "state" && !this.states.has(x.source.name)) await this.addState(x, x.source.name);
@@ -124,6 +122,7 @@ export class Weights {
           if (x.source.kind === "constant") bytes += sizeOf(x);
         }
       await this.create([...fresh], made);
+      if (start === 0) await sequence.compile();
       this.track(() => {
         const encoder = this.gpu.device.createCommandEncoder();
         for (let i = start; i < end; i++) sequence.bind(i, bufferOf, this.status);

@@ -1,6 +1,6 @@
 // Equal expressions are one object, so `===` compares them and shared work is emitted once.
 
-const table = new Map<string, unknown>();
+let table = new Map<string, unknown>();
 let lastId = 0;
 
 export const nextId = (): number => ++lastId;
@@ -14,11 +14,19 @@ export function intern<T>(key: string, make: (id: number) => T): T {
   return node;
 }
 
-/** Runs one compilation and then forgets its expressions, so that the table doesn't grow with the page's age. */
-export function withInterning<T>(compile: () => T): T {
-  try {
-    return compile();
-  } finally {
-    table.clear();
+/** Gives a compilation a table of its own, so that it may pause for others, and its expressions go when it does. */
+export function* withInterning<Step, Result>(steps: Generator<Step, Result>): Generator<Step, Result> {
+  const own = new Map<string, unknown>();
+  for (;;) {
+    const outer = table;
+    let next: IteratorResult<Step, Result>;
+    try {
+      table = own;
+      next = steps.next();
+    } finally {
+      table = outer;
+    }
+    if (next.done) return next.value;
+    yield next.value;
   }
 }

@@ -1,19 +1,19 @@
 // Compiles a method, for one class of runs, into dispatches and the buffers between them.
 import { kernelGenerator } from "../codegen/kernels.js";
 import type { Profile } from "../codegen/profiles.js";
-import type { Kernel } from "../codegen/shader.js";
+import type { Kernel, Surroundings } from "../codegen/shader.js";
 import { signatureOf } from "../codegen/signature.js";
 import { WebPteError } from "../errors.js";
 import { fuse, type Schedule } from "../fuse/fuse.js";
 import type { Limits, Step } from "../fuse/inline.js";
 import type { Layout } from "../fuse/layout.js";
-import type { Method } from "../graph/graph.js";
+import type { Argument, Method } from "../graph/graph.js";
 import { guardsHold } from "../lower/guards.js";
 import { withInterning } from "../lower/intern.js";
 import type { Traced } from "../lower/op.js";
 import { extentOf } from "../lower/rewrite.js";
 import { stored, Tensor } from "../lower/tensor.js";
-import { trace } from "../lower/trace.js";
+import { type Trace, trace } from "../lower/trace.js";
 import { findUnknowns, type RunFacts } from "../lower/unknowns.js";
 import { assignBuffers, type Memory } from "./memory.js";
 
@@ -66,57 +66,74 @@ function constantKeys({ atLoad, layout }: Schedule, nameOf: Target["nameOf"]): P
 
 const onHost = ({ inputs }: RunFacts): string => inputs.map((input) => +!!input.data).join("");
 
-export const compile = (method: Method, facts: RunFacts, { profile, limits, fusion, nameOf }: Target): Plan =>
-  withInterning(() => {
-    const traced = trace(method, facts, { ...limits, observe: fusion ? undefined : (x) => stored(x) });
-    const schedule = fuse(tensorsIn(traced.outputs), traced.updates, limits);
-    const { layout, owner } = schedule;
-    const problems: string[] = [];
-    const statusOf = (problem: string) => problems.indexOf(problem) + 1 || problems.push(problem);
+function* dispatchesOf(
+  steps: readonly Step[],
+  { owner }: Schedule,
+  surroundings: Surroundings,
+  limits: Limits,
+): Generator<Kernel, Dispatch[]> {
+  const generate = kernelGenerator(surroundings);
+  const dispatches: Dispatch[] = [];
+  for (const step of steps.filter((each) => extentOf(each.vars) !== 0))
+    for (const kernel of generate(step)) {
+      if (kernel.reads.length + +kernel.checks > limits.reads + 1)
+        throw new WebPteError("limit", `${step.origins[0]?.op} reads more tensors than this GPU can bind at once`);
+      const buffers = { target: owner(kernel.target), reads: kernel.reads.map(owner) };
+      dispatches.push({ ...kernel, ...buffers, step, final: kernel.target === step.target });
+      yield kernel;
+    }
+  return dispatches;
+}
 
-    const dispatchesOf = (steps: readonly Step[], generic: boolean): Dispatch[] => {
-      const generate = kernelGenerator({ layout, profile, statusOf, generic });
-      const placed = (step: Step, kernel: Kernel): Dispatch => {
-        if (kernel.reads.length + +kernel.checks > limits.reads + 1)
-          throw new WebPteError("limit", `${step.origins[0]?.op} reads more tensors than this GPU can bind at once`);
-        return {
-          ...kernel,
-          step,
-          final: kernel.target === step.target,
-          target: owner(kernel.target),
-          reads: kernel.reads.map(owner),
-        };
-      };
-      return steps.flatMap((step) =>
-        extentOf(step.vars) === 0 ? [] : generate(step).map((kernel) => placed(step, kernel)),
-      );
-    };
-    const [atLoad, perRun] = [dispatchesOf(schedule.atLoad, true), dispatchesOf(schedule.perRun, false)];
-    const keyOf = constantKeys(schedule, nameOf);
-    const outputs = schedule.outputs.map(owner);
-    const memory = assignBuffers(perRun, outputs, (x) => x.source.kind !== "state" && !keyOf(x));
+function matcher({ slots, guards }: Trace, facts: RunFacts): Plan["match"] {
+  const [readsBack, inputsOnHost] = [facts.readBack.length, onHost(facts)];
+  return (run) => {
+    const unknowns = run.readBack.length === readsBack && onHost(run) === inputsOnHost && findUnknowns(slots, run);
+    return unknowns && guardsHold(guards, unknowns) ? unknowns : undefined;
+  };
+}
 
-    const { slots, guards, partial } = traced;
-    const isFlag = method.outputs.map((output) => {
-      const value = output && typeof output === "object" && "ref" in output ? method.values[output.ref] : undefined;
-      return !partial && value?.kind === "scalar" && value.type === "bool";
-    });
-    const [readsBack, inputsOnHost] = [facts.readBack.length, onHost(facts)];
-    const match = (run: RunFacts) => {
-      const unknowns = run.readBack.length === readsBack && onHost(run) === inputsOnHost && findUnknowns(slots, run);
-      return unknowns && guardsHold(guards, unknowns) ? unknowns : undefined;
-    };
-    return {
-      match,
-      partial,
-      atLoad,
-      perRun,
-      keyOf,
-      results: traced.outputs,
-      isFlag,
-      outputs,
-      memory,
-      layout,
-      problems,
-    };
-  });
+function isFlag({ values }: Method, output: Argument): boolean {
+  const value = output && typeof output === "object" && "ref" in output ? values[output.ref] : undefined;
+  return value?.kind === "scalar" && value.type === "bool";
+}
+
+function* stages(
+  method: Method,
+  facts: RunFacts,
+  { profile, limits, fusion, nameOf }: Target,
+): Generator<Kernel, Plan> {
+  const traced = trace(method, facts, { ...limits, observe: fusion ? undefined : (x) => stored(x) });
+  const schedule = fuse(tensorsIn(traced.outputs), traced.updates, limits);
+  const { layout } = schedule;
+  const problems: string[] = [];
+  const statusOf = (problem: string) => problems.indexOf(problem) + 1 || problems.push(problem);
+  const atLoad = yield* dispatchesOf(schedule.atLoad, schedule, { layout, profile, statusOf, generic: true }, limits);
+  const perRun = yield* dispatchesOf(schedule.perRun, schedule, { layout, profile, statusOf, generic: false }, limits);
+  const keyOf = constantKeys(schedule, nameOf);
+  const outputs = schedule.outputs.map(schedule.owner);
+  return {
+    match: matcher(traced, facts),
+    partial: traced.partial,
+    atLoad,
+    perRun,
+    keyOf,
+    results: traced.outputs,
+    isFlag: traced.partial ? [] : method.outputs.map((output) => isFlag(method, output)),
+    outputs,
+    memory: assignBuffers(perRun, outputs, (x) => x.source.kind !== "state" && !keyOf(x)),
+    layout,
+    problems,
+  };
+}
+
+/** Gives each kernel as it is generated, so that the browser can compile it meanwhile, and then the plan. */
+export const compileInSteps = (method: Method, facts: RunFacts, target: Target): Generator<Kernel, Plan> =>
+  withInterning(stages(method, facts, target));
+
+export function compile(method: Method, facts: RunFacts, target: Target): Plan {
+  const steps = compileInSteps(method, facts, target);
+  let next = steps.next();
+  while (!next.done) next = steps.next();
+  return next.value;
+}
