@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
-.PHONY: setup build browser demo test test-models test-install test-firefox test-pages test-generate conformance fuzz bench lint format
+.PHONY: setup build browser demo test test-models test-install test-firefox test-pages test-generate conformance fuzz bench tune lint format
 
 setup: browser
 
@@ -60,6 +60,13 @@ bench: setup
 	node bench/build.mjs
 	$(BIN)/python -m bench.prepare $(BENCH)
 	$(BIN)/python -m bench.run --cold $(BENCH) $(ARGS)
+
+# Times tilings on this GPU, and fits the weights of web/src/codegen/cost.ts to them.
+tune: setup
+	npx esbuild bench/tune/search.ts --bundle --global-name=tune --loader:.wgsl=text --outdir=bench/tune/dist
+	npx esbuild bench/tune/fit.ts --bundle --platform=node --loader:.wgsl=text --outfile=bench/tune/dist/fit.cjs
+	$(BIN)/python -m bench.tune
+	node bench/tune/dist/fit.cjs artifacts/tune.json
 
 lint: .venv/installed node_modules/.package-lock.json
 	$(BIN)/ruff check

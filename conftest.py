@@ -19,7 +19,7 @@ def pytest_addoption(parser):
     parser.addoption("--browser", choices=["chrome", "firefox"], help="default: WEBPTE_ENGINE, or else chrome")
     parser.addoption("--profile", help="force a device profile on every case")
     parser.addoption("--no-fusion", action="store_true", help="store every op's result")
-    parser.addoption("--export-to", metavar="DIR", help="copy the selected cases to DIR, and start no browser")
+    parser.addoption("--export-to", metavar="DIR", help="copy the selected cases to DIR, rather than run them")
 
 
 def pytest_configure(config):

@@ -18,10 +18,17 @@ from webpte.report import CaseResult, Environment
 ROOT = Path(__file__).resolve().parents[1]
 
 
+class NoBrowser:
+    """With --export-to, a test runs until it first uses the browser, by when it has asked for its cases."""
+
+    def __getattr__(self, name):
+        pytest.skip("only exporting")
+
+
 @pytest.fixture(scope="session")
 def browser(pytestconfig, request):
     if pytestconfig.getoption("export_to"):
-        pytest.skip("only exporting")
+        return NoBrowser()
     return request.getfixturevalue("webpte_browser")
 
 
@@ -51,14 +58,13 @@ def load_options(pytestconfig):
 
 
 @pytest.fixture
-def check_case(store, load_options, webpte_record, request):
+def check_case(browser, store, load_options, webpte_record):
     """Run the case that `build(*args)` makes, record it in the artifact, assert that it passes, and return it."""
 
     def check(name, lowering, tolerance, build, *args, **options):
         options = load_options | options
         label = " ".join([name, *(f"{option}={value}" for option, value in options.items())])
         stored = store.get(f"{name}-{lowering}", build, *args)
-        browser = request.getfixturevalue("browser")
         try:
             with browser.load(stored.pte, data=stored.data, **options) as model:
                 result = CaseResult(label, lowering, tolerance, check_runs(model, stored.runs, tolerance))
@@ -73,9 +79,8 @@ def check_case(store, load_options, webpte_record, request):
 
 
 @pytest.fixture
-def sabotage(store, request):
+def sabotage(store, browser):
     """Plants faults in `browser`. They end with the test, and models that were loaded before may be lost."""
-    pte = sample(store, "scale").pte
-    planted = Sabotage(request.getfixturevalue("browser"), pte)
+    planted = Sabotage(browser, sample(store, "scale").pte)
     yield planted
     planted.repair()

@@ -12,4 +12,5 @@ _CASES = {
 
 
 def sample(store, name):
-    return store.get(f"{_CASES[name].name}-portable", build, _CASES[name], "portable")
+    """All are fetched, so that --export-to gets those that a test asks for after it has used the browser."""
+    return {key: store.get(f"{each.name}-portable", build, each, "portable") for key, each in _CASES.items()}[name]

@@ -21,10 +21,9 @@ def make():
 
 
 @pytest.fixture
-def webpte(store, request, tmp_path, monkeypatch, capsys):
+def webpte(store, tmp_path, monkeypatch, capsys):
     """Runs a command beside "add é.pte" and its inputs, and gives the status and what was printed."""
     shutil.copy(sample(store, "add").pte, tmp_path / "add é.pte")
-    request.getfixturevalue("browser")
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", X)
     np.savez("both.npz", X, 10 * X)
@@ -43,10 +42,9 @@ def test_run(webpte):
     np.testing.assert_array_equal(np.load("out put.npz")["output_0"], 11 * X)
 
 
-def test_run_takes_an_archives_arrays_by_the_names_of_the_inputs(webpte, tmp_path):
-    shutil.copy("add é.pte", "add.pte")
+def test_run_takes_an_archives_arrays_by_the_names_of_the_inputs(webpte):
     np.savez("named.npz", inputs_1=X, inputs_0=X[:1])
-    status, printed = webpte("run", "add.pte", "named.npz")
+    status, printed = webpte("run", "add é.pte", "named.npz")
     assert status == 1 and "nput 0" in printed
 
 

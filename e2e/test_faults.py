@@ -112,7 +112,7 @@ def scratch(monkeypatch):
         yield Path(folder)
 
 
-def test_a_killed_browser(pte, browser, scratch):
+def test_a_killed_browser(pte, scratch):
     others = set(psutil.Process().children(recursive=True))
     with webpte.Browser(engine="chrome", timeout=60) as own, own.load(pte) as model:
         started = set(psutil.Process().children(recursive=True)) - others
@@ -136,7 +136,7 @@ with webpte.Browser() as browser:
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "terminated"])
-def test_an_interrupted_program_leaves_nothing(browser, scratch, how):
+def test_an_interrupted_program_leaves_nothing(scratch, how):
     root, pipes = Path(webpte.__file__).parents[1], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", HANGING], cwd=root, start_new_session=True, **pipes) as program:
         assert program.stdout.readline() == b"started\n"
@@ -151,7 +151,7 @@ def test_an_interrupted_program_leaves_nothing(browser, scratch, how):
 @pytest.mark.parametrize(
     ("executable", "message"), [("/nowhere/chrome", "WEBPTE_CHROME"), ("false", "failed to start")]
 )
-def test_a_browser_that_does_not_start(browser, executable, message):
+def test_a_browser_that_does_not_start(executable, message):
     threads, children = set(threading.enumerate()), set(psutil.Process().children())
     with pytest.raises(webpte.Error, match=message):
         webpte.Browser(engine="chrome", executable=executable)

@@ -13,9 +13,8 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
 @pytest.fixture(scope="module")
-def models(store, request):
+def models(store, browser):
     files = {name: sample(store, name).pte for name in ("scale", "add", "lookup")}
-    browser = request.getfixturevalue("browser")
     return {name: browser.load(pte) for name, pte in files.items()}
 
 

@@ -31,9 +31,8 @@ def run_pytest(folder, *arguments):
 
 
 @pytest.fixture
-def write_suite(store, request, tmp_path):
+def write_suite(store, tmp_path):
     pte = str(sample(store, "add").pte.absolute())
-    request.getfixturevalue("browser")
     return lambda factors, drift=1: (tmp_path / "test_user.py").write_text(
         SUITE.format(factors=factors, drift=drift, pte=pte)
     )
@@ -63,7 +62,7 @@ def test_workers_write_one_report_which_is_the_next_baseline(write_suite, tmp_pa
     assert result.returncode == 1 and "1 passed" in result.stdout and "grew from" in result.stdout, result.stdout
 
 
-def test_a_remote_browser(write_suite, browser, tmp_path, monkeypatch):
+def test_a_remote_browser(write_suite, tmp_path, monkeypatch):
     monkeypatch.setenv("WEBPTE_ENGINE", "chrome")
     write_suite([2])
     command = [sys.executable, "-m", "playwright", "run-server", "--unsafe", "--host", "127.0.0.1", "--port", "0"]

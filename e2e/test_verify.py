@@ -135,7 +135,7 @@ def test_nested_and_keyword_values_at_the_least_a_middle_and_the_largest_size(br
     class Nested(nn.Module):
         def forward(self, pair, *, scale, shift):
             total = pair["a"] * scale + pair["b"][0] - shift
-            return {"total": total, "more": (total.argmax(), [total > 0])}
+            return {"total": total, "more": (total.max(1), [total > 0])}
 
     def pair(rows):
         return {"a": torch.randn(rows, 3), "b": [torch.randn(rows, 1)]}
@@ -150,7 +150,7 @@ def test_nested_and_keyword_values_at_the_least_a_middle_and_the_largest_size(br
     )
     assert report.passed, report
     assert [outputs[0].shape[0] for outputs in report.cases[0].runs] == [4, 5, 1, 11, 21]
-    assert [output.dtype for output in report.cases[0].runs[0]] == ["float32", "int64", "bool"]
+    assert [output.dtype for output in report.cases[0].runs[0]] == ["float32", "float32", "int64", "bool"]
 
 
 def test_state_and_overwritten_inputs_carry_over(browser):
@@ -158,9 +158,10 @@ def test_state_and_overwritten_inputs_carry_over(browser):
         def __init__(self):
             super().__init__()
             self.register_buffer("total", torch.ones(4))
+            self.linear = nn.Linear(4, 4)
 
         def forward(self, x):
-            return self.total.add_(x.mul_(2))
+            return self.total.add_(self.linear(x.mul_(2)))
 
     model, inputs = Accumulate(), [(torch.randn(4),), (torch.randn(4),)]
     before = copy.deepcopy(inputs)

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import torch
 from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.exir.schema import ExtraTensorInfo
 from executorch.exir.tensor import TensorSpec
 from torch.export import ExportedProgram
+from torch.utils._pytree import TreeSpec, tree_structure, treespec_dumps
 
 from webpte.errors import Error
 from webpte.exporter import vulkan
@@ -44,7 +46,19 @@ def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Pr
     mutated = set(signature.buffers_to_mutate.values())
     names = [name for name, key in signature.inputs_to_buffers.items() if key in mutated and tensors[key].any()]
     passes = [InitializedMutableBufferPass(names)] if names else []
-    return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes, memory_planning_pass=_NameInputs())))
+    call = exported.module_call_graph[0].signature
+    call.in_spec, call.out_spec = _nameable(call.in_spec), _nameable(call.out_spec)
+    with torch.no_grad():  # or else a buffer cannot take values that were computed from weights
+        return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes, memory_planning_pass=_NameInputs())))
+
+
+def _nameable(structure: TreeSpec) -> TreeSpec:
+    """A file records how values nest, but has no name for such containers as the result of `x.max(1)`."""
+    try:
+        treespec_dumps(structure)
+    except NotImplementedError:
+        return tree_structure((0,) * structure.num_leaves)
+    return structure
 
 
 def _portable(program: ExportedProgram) -> Program:

@@ -40,7 +40,7 @@ def operation(node: Node) -> Operation:
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     frames = _FRAME.findall((node.meta.get("stack_trace") or "") + "\n")
     source = ""
-    for file, line, code in ([frame for frame in frames if not frame[0].startswith(_TORCH)] or frames)[-1:]:
+    for file, line, code in [frame for frame in frames if not frame[0].startswith((_TORCH, "<eval_with_key>"))][-1:]:
         source = f"{file.removeprefix(os.getcwd() + os.sep)}:{line}: {code.strip()}"
     return Operation(called or op_name(node), modules[-1] if modules else "", source)
 
@@ -110,14 +110,17 @@ class Graph:
     def extract(self, node: Node, stored: Mapping[Node, Any], values: Values) -> tuple[GraphModule, tuple[Any, ...]]:
         """A module that computes `node` alone, and its inputs."""
         ops, sources = upstream(node, stored)
-        graph, attributes = torch.fx.Graph(), {}
+        graph = torch.fx.Graph()
+        attributes: dict[str, Any] = {}
         variable = [source for source in sources if source in stored or source in self.inputs]
         variable = [source for source in variable if torch.is_tensor(values[source])]
         copies = {source: graph.placeholder(source.name) for source in variable}
         for source in sources:
             if source in self.weights:
                 attributes[source.name] = torch.nn.Parameter(values[source], requires_grad=False)
-                copies[source] = graph.get_attr(source.name)
+            elif source.op == "get_attr":  # a branch, or the body of a loop
+                attributes[source.name] = values[source]
+        copies |= {source: graph.get_attr(source.name) for source in sources if source.name in attributes}
         for op in ops:
             copies[op] = graph.node_copy(op, lambda source: copies[source] if source in copies else values[source])
             copies[op].meta = {}

@@ -52,7 +52,7 @@ class Layers:
             elif overflows or not layer.problem:
                 continue
             tensors = [
-                *(f"input {_summary((self.native | self.stored)[source])}" for source in self._shown(sources)),
+                *self._describe(sources),
                 f"result {_summary(self.stored[node])}",
                 f"should be {_summary(self._local[node])}",
             ]
@@ -91,8 +91,11 @@ class Layers:
         main = _main_op(upstream(node, self.stored)[0], dispatch["ops"])
         return Layer(operation(main), dispatch["kernel"], tuple(actual.shape), *errors, problem)
 
-    def _shown(self, sources: Sequence[Node]) -> list[Node]:
-        return [source for source in sources if torch.is_tensor(self.native[source])]
+    def _describe(self, sources: Sequence[Node]) -> list[str]:
+        values = self.native | self.stored
+        kinds = {source: "weight" if source in self._graph.weights else "input" for source in sources}
+        tensors = sorted((source for source in sources if torch.is_tensor(values[source])), key=kinds.__getitem__)
+        return [f"{kinds[source]} {_summary(values[source])}" for source in tensors]
 
     def _unrounded(self, op: Node) -> Any:
         return self._local[op.all_input_nodes[0] if op_name(op) == "_to_copy" else op]
@@ -137,7 +140,8 @@ def _main_op(ops: Sequence[Node], computed: Sequence[str]) -> Node:
 
 
 def _operations(ops: Sequence[Node]) -> list[Operation]:
-    return list(dict.fromkeys(operation(op) for op in ops if not is_move(op)))
+    """Without those that the exporter added, such as the unpacking of weights."""
+    return list(dict.fromkeys(operation(op) for op in ops if not is_move(op) and "torch_fn" in op.meta))
 
 
 def _summary(tensor: torch.Tensor) -> str:

@@ -70,9 +70,8 @@ class ModuleSubject(Subject):
         for number in range(0 if self.graph.is_stateful else last, last + 1):
             layers = self._layers(model, self.runs[number])
             # Right outputs can hide a wrong layer, as when a norm undoes a wrong scale.
-            if (failed or not result.tolerance) and (
-                found := layers.first_divergence(None if failed else layers.is_biased)
-            ):
+            wanted = None if failed else layers.is_biased
+            if (failed or result.tolerance is None) and (found := layers.first_divergence(wanted)):
                 divergence = self._narrowed(*found, layers, number, load)
                 return replace(result, layers=list(layers.layers.values()), divergence=divergence)
             self.graph.advance(layers.native)
@@ -102,6 +101,7 @@ class ModuleSubject(Subject):
                 notes.append(f"it could not be saved as a case: {error}")
         return replace(divergence, notes=notes)
 
+    @explained("Cannot extract it")
     def _save(self, root: Path, node: Node, divergence: Divergence, layers: Layers) -> Path:
         module, inputs = self.graph.extract(node, layers.stored, layers.native)
         program = export(module, inputs, lowering=self.lowering)
@@ -117,10 +117,6 @@ def _written_inputs(program: ExportedProgram) -> list[int]:
 
 
 def _largest_distance(runs: list[Run], originals: list[Run]) -> float:
-    pairs = [
-        pair
-        for run, original in zip(runs, originals, strict=True)
-        for pair in zip(run.expected, original.expected, strict=True)
-    ]
+    pairs = zip(*([value for run in side for value in run.expected] for side in (runs, originals)), strict=True)
     comparable = [(a, b) for a, b in pairs if isinstance(b, np.ndarray) and b.dtype.kind == "f" and a.shape == b.shape]
     return max((distance(*pair) for pair in comparable), default=0.0)
