@@ -101,10 +101,10 @@ def _grown(call):
 
     def grow(tensor, size):
         for dim in (dim for dim, own in enumerate(tensor.shape) if own == size):
-            tensor = tensor.index_select(dim, torch.arange(size + 3) % size)
+            tensor = tensor.index_select(dim, torch.arange(size + 3) * size // (size + 3))  # what is sorted stays so
         return tensor
 
-    sizes = {*call.tensors[0].shape} - {0} if call.tensors else ()
+    sizes = {*call.tensors[0].shape} - {0, 1} if call.tensors else ()
     return [call.map(functools.partial(grow, size=size)) for size in sorted(sizes)]
 
 

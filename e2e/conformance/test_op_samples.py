@@ -45,12 +45,14 @@ def problems_of(model, run):
 def test_samples(key, sweep, store, load_options, request, record_property):
     stored = store.get(f"samples-{key}-{sweep}", build, key, SOURCES[key], sweep)
     assert stored.runs or sweep == "dynamic", "the op has no samples"
-    with request.getfixturevalue("browser").load(stored.pte, **load_options) as model:
-        problems = [
-            f"{run.method} on {[np.shape(each) for each in run.inputs]}: {problem}"
-            for run in stored.runs
-            for problem in problems_of(model, run)
-        ]
+    problems = []
+    if stored.runs:  # a factory has no input to vary
+        with request.getfixturevalue("browser").load(stored.pte, **load_options) as model:
+            problems = [
+                f"{run.method} on {[np.shape(each) for each in run.inputs]}: {problem}"
+                for run in stored.runs
+                for problem in problems_of(model, run)
+            ]
     if problems:
         pytest.fail(
             f"{len(problems)} problems in {len(stored.runs)} samples\n" + "\n".join(problems[:8]), pytrace=False

@@ -18,9 +18,9 @@ function full({ dtype }: Context, shape: readonly Int[], value: Operand): Tensor
 
 function arange(context: Context, ...bounds: (Scalar | undefined)[]): Tensor {
   const given = bounds[1] === undefined ? [0, bounds[0]] : bounds;
-  // PyTorch drops the fractions first where the result is an int64.
-  const whole = (x?: Scalar) => (context.dtype === "int64" && typeof x === "number" ? Math.trunc(x) : x);
-  const [start, end, step = 1] = given.map(whole) as (Int | HostFloat)[];
+  // Integers count on from the bounds' whole parts, and an int64 result takes its length from those too.
+  const whole = (x?: Scalar) => (context.dtype.includes("int") && typeof x === "number" ? Math.trunc(x) : x);
+  const [start, end, step = 1] = (context.dtype === "int64" ? given.map(whole) : given) as (Int | HostFloat)[];
   if (commonType([start, end, step]) === "i32" && typeof step === "number") {
     demand(step !== 0, "the step is zero");
     const span = I.mul(I.sub(end as Int, start as Int), Math.sign(step));
@@ -28,7 +28,8 @@ function arange(context: Context, ...bounds: (Scalar | undefined)[]): Tensor {
     return compute([length], context.dtype, ([i]) => int(I.add(start as Int, I.mul(i, step))));
   }
   const length = context.derive("int", [start, end, step], (a, b, by) => Math.max(Math.ceil((b - a) / by), 0));
-  return compute([length as Int], context.dtype, ([i]) => float(i).mul(scalar(step, "f32")).add(scalar(start, "f32")));
+  const [first, stride] = [start, step].map((x) => scalar(whole(x) as Scalar, "f32"));
+  return compute([length as Int], context.dtype, ([i]) => float(i).mul(stride).add(first));
 }
 
 /** The elements keep their row-major positions, and any new ones are zeros. */

@@ -1,5 +1,6 @@
 // The backward ops of convolution and the normalizations. A result that nothing reads is never computed.
 import type { Expr } from "../expr.js";
+import { concrete } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import { contract } from "../matmul.js";
@@ -38,7 +39,7 @@ function convolutionBackward(
   const ample = convolve(gradient, weight, undefined, reverse, dtype);
   const forInput = x.shape.reduce((part: Tensor, size, d) => narrow(part, d, 0, size), ample);
 
-  const window = windowOf(x.rank - 2, weight.shape.slice(2).map(I.hint), stride, padding, dilation);
+  const window = windowOf(x.rank - 2, weight.shape.slice(2).map(concrete), stride, padding, dilation);
   const [windows, image] = transposed ? [x, gradient] : [gradient, x];
   const factors = ([own, inGroup, ...tap]: Int[], [n, ...at]: Int[]): [Expr, Expr] => {
     const channel = I.add(I.mul(I.div(own, I.div(weight.shape[0], groups)), weight.shape[1]), inGroup);

@@ -1,0 +1,10 @@
+"""Whole architectures from text, vision and audio."""
+
+from architectures import ARCHITECTURES
+from sweeps import portable_test, slow_test
+
+QUICK = [case for case in ARCHITECTURES if case.name == "PoolFormerModel"]
+
+test_one = portable_test(QUICK)
+test_portable = slow_test([case for case in ARCHITECTURES if case not in QUICK])
+test_vulkan = slow_test(ARCHITECTURES, "stock-vulkan", delegated="partly")
