@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from webpte.check import check_outputs
-from webpte.compare import EXACT, Tolerance, compare
+from webpte.compare import EXACT, UNBOUNDED, Tolerance, compare
 from webpte.exporter.cases import Noise, Run
 
 LOOSE = Tolerance(atol=1.0, rtol=1.0)
@@ -35,7 +35,8 @@ def test_errors_are_measured():
     ],
 )
 def test_nan_and_inf_agree_by_position(actual, golden, passes):
-    assert (compare(f32(*actual), np.array(golden, float), "float32", LOOSE).problem is None) == passes
+    result = compare(f32(*actual), np.array(golden, float), "float32", LOOSE)
+    assert (result.problem is None, result.l2) == (passes, 0 if passes else UNBOUNDED)
 
 
 def test_exact_means_correctly_rounded():

@@ -1,5 +1,6 @@
 """One output of the browser against its float64 golden."""
 
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,8 @@ _FLOATS = {
 # The upper ends of a histogram's bins, in ULP. One more bin holds the rest.
 ULP_BINS = (0.5, *(4.0**power for power in range(9)))
 _WORST_ELEMENTS = 5
+# Stands for an infinite error, because JSON has no infinity.
+UNBOUNDED = sys.float_info.max
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Element:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The largest errors among the finite elements. `problem` says why the output fails, if it does."""
+    """`problem` says why the output fails, if it does. A stray NaN or inf counts only towards `l2`."""
 
     dtype: str | None
     shape: tuple[int, ...]
@@ -92,7 +95,7 @@ def _compare_floats(actual: Array, golden: Array, dtype: str, tolerance: Toleran
     size = np.where(finite, np.abs(golden), 0.0)
     limit = np.inf if tolerance.atol is None else tolerance.atol + tolerance.rtol * size
     right = (actual == nearest) | (np.isnan(actual) & np.isnan(golden)) | (finite & (error <= limit))
-    l2 = float(np.linalg.norm(error) / (np.linalg.norm(size) or 1.0))
+    l2 = float(np.linalg.norm(error) / (np.linalg.norm(size) or 1.0)) if (finite | right).all() else UNBOUNDED
     worst = _worst(~right, np.where(finite | right, error, np.inf), actual, golden)
     problem = _mismatch(~right, worst, actual)
     if problem is None and tolerance.l2 is not None and l2 > tolerance.l2:
@@ -105,8 +108,11 @@ def _compare_floats(actual: Array, golden: Array, dtype: str, tolerance: Toleran
 
 
 def _largest(errors: Array | float) -> float:
-    """Capped, because JSON has no infinity."""
-    return float(np.nan_to_num(np.max(errors, initial=0.0)))
+    return float(np.fmin(np.max(errors, initial=0.0), UNBOUNDED))
+
+
+def format_error(error: float) -> str:
+    return "inf" if error == UNBOUNDED else f"{error:.2g}"
 
 
 def _worst(wrong: Array, error: Array, actual: Array, golden: Array) -> list[Element]:

@@ -16,6 +16,7 @@ export const svg = (tag: string, attributes: Attributes, ...children: Child[]) =
 
 export function formatNumber(value: number | null): string {
   if (value === null) return "";
+  if (value === Number.MAX_VALUE) return "inf";
   return value === 0 || (value >= 0.01 && value < 1e5) ? String(Number(value.toPrecision(3))) : value.toExponential(1);
 }
 

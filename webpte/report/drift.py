@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from webpte.compare import format_error
 from webpte.errors import Error
 from webpte.report.results import CaseResult
 
@@ -42,6 +43,7 @@ def _regressions(old: CaseResult, new: CaseResult) -> Iterator[str]:
         for index, (before, after) in enumerate(zip(*outputs, strict=False)):
             floor = _FLOORS.get(after.dtype or "", _FLOAT32_FLOOR)
             if after.l2 > _GROWTH * max(before.l2, before.pytorch_l2 or 0.0) + floor:
-                yield f"run {run}, output {index}: relative L2 error grew from {before.l2:.2g} to {after.l2:.2g}"
+                growth = f"from {format_error(before.l2)} to {format_error(after.l2)}"
+                yield f"run {run}, output {index}: relative L2 error grew {growth}"
     if (new.quantization_l2 or 0.0) > 2 * (old.quantization_l2 or 0.0) + _FLOAT32_FLOOR:
         yield f"the loss from quantization grew from {old.quantization_l2 or 0:.2g} to {new.quantization_l2:.2g}"

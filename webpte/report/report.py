@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from webpte.compare import ULP_BINS
+from webpte.compare import ULP_BINS, format_error
 from webpte.errors import Error
 from webpte.files import StrPath, read_bytes, write_atomically
 from webpte.report.drift import Drift, measure_drift
@@ -102,7 +102,7 @@ class Report:
         lines += [f"- {_escaped('; '.join(asdict(environment).values()))}" for environment in self.environments]
         lines += ["", "| Case | Lowering | Relative L2 | PyTorch's own | Result |", "|---|---|--:|--:|---|"]
         for case in sorted(self.cases, key=lambda case: (not case.problems, -case.l2))[:_MARKDOWN_ROWS]:
-            errors = (f"{case.l2:.2g}", _pytorch_l2(case)) if case.outputs else ("", "")
+            errors = (format_error(case.l2), _pytorch_l2(case)) if case.outputs else ("", "")
             cells = [_escaped(case.name), _escaped(case.lowering), *errors, "**failed**" if case.problems else "passed"]
             lines.append(f"| {' | '.join(cells)} |")
         if len(self.cases) > _MARKDOWN_ROWS:
@@ -130,14 +130,14 @@ class Report:
 
 def _case_lines(case: CaseResult) -> list[str]:
     own = f", PyTorch's own {text}" if (text := _pytorch_l2(case)) else ""
-    errors = f" relative L2 error {case.l2:.2g}{own}" if case.outputs else ""
+    errors = f" relative L2 error {format_error(case.l2)}{own}" if case.outputs else ""
     loss = [f"quantization alone changes the outputs by {case.quantization_l2:.2g}"] if case.quantization_l2 else []
     return [f"{case.name} ({case.lowering}):{errors}", *(f"  {line}" for line in [*case.problems, *loss, *case.notes])]
 
 
 def _pytorch_l2(case: CaseResult) -> str:
     known = [output.pytorch_l2 for output in case.outputs if output.pytorch_l2 is not None]
-    return f"{max(known):.2g}" if known else ""
+    return format_error(max(known)) if known else ""
 
 
 def _escaped(text: str) -> str:

@@ -7,7 +7,7 @@ from importlib.metadata import distributions
 from typing import Self
 
 from webpte.browser import Browser
-from webpte.compare import Comparison, Tolerance
+from webpte.compare import Comparison, Tolerance, format_error
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ class Divergence:
     def lines(self) -> list[str]:
         layer = self.layer
         others = [f"fused with {operation}" for operation in self.fused if operation != layer.operation]
-        errors = f"relative L2 error made here {layer.made:.2g}, inherited {layer.inherited:.2g}"
+        errors = f"relative L2 error made here {format_error(layer.made)}, inherited {format_error(layer.inherited)}"
         details = [
             f"{layer.kernel} kernel: {layer.problem}",
-            f"{errors}, made by PyTorch on the same inputs {layer.pytorch:.2g}",
+            f"{errors}, made by PyTorch on the same inputs {format_error(layer.pytorch)}",
             *self.tensors,
             *others,
             *self.notes,

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.fx import Node
 
+from webpte.compare import UNBOUNDED
 from webpte.tensors import Array
 from webpte.verification.graph import Graph, Values, is_move, op_name
 
@@ -119,8 +120,8 @@ def _nearest(tensor: Array, nodes: Sequence[Node], golden: Values, within: float
 
 @np.errstate(all="ignore")
 def distance(actual: Array, golden: Array) -> float:
-    """Relative L2 distance, in which NaN and inf must agree. It is at most 1e9, because JSON has no infinity."""
+    """Relative L2 distance, in which NaN and inf must agree."""
     actual, golden = np.asarray(actual, np.float64), np.asarray(golden, np.float64)
     same = (actual == golden) | (np.isnan(actual) & np.isnan(golden))
     size = np.linalg.norm(golden[np.isfinite(golden)]) or 1.0
-    return float(np.fmin(np.linalg.norm((actual - golden)[~same]) / size, 1e9))
+    return float(np.fmin(np.linalg.norm((actual - golden)[~same]) / size, UNBOUNDED))
