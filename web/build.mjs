@@ -1,5 +1,5 @@
 // Builds the runtime and the pages into web/dist.
-import { mkdir, rename, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { build } from "esbuild";
 import project from "../package.json" with { type: "json" };
@@ -17,6 +17,17 @@ const builtCore = {
   },
 };
 
+// A comment that ends a line of code stays, since it may mark a loop to unroll.
+const bareKernels = {
+  name: "bare-kernels",
+  setup(bundler) {
+    bundler.onLoad({ filter: /\.wgsl$/ }, async ({ path }) => ({
+      contents: (await readFile(path, "utf8")).replace(/^ *\/\/.*\n/gm, ""),
+      loader: "text",
+    }));
+  },
+};
+
 const common = {
   outdir: "web/dist",
   bundle: true,
@@ -30,7 +41,7 @@ const common = {
 const page = (name) => ["main.ts", "index.html"].map((file) => ({ in: `web/${name}/${file}`, out: name }));
 
 const builds = await Promise.all([
-  build({ ...common, entryPoints: { webpte: "web/src/index.ts" } }),
+  build({ ...common, entryPoints: { webpte: "web/src/index.ts" }, plugins: [bareKernels] }),
   build({
     ...common,
     entryPoints: [
