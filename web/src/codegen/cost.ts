@@ -45,26 +45,25 @@ export const stagedVectors = (t: Tiling): number => withPadding(t, paddingOf(t))
 
 /** In cycles, but for the last four, which are in microseconds. */
 export const WEIGHTS = {
-  multiply: 0.95,
-  sharedRead: 2.5,
-  fetch: 22.2,
-  maskedFetch: 22,
-  unpack: 7.08,
-  barrier: 2,
-  sharedPort: 2.2,
-  sharedWrite: 4.05,
-  line: 0.906,
-  sector: 0.563,
-  latency: 127,
-  directLatency: 132,
-  serial: 1.71,
-  store: 65.4,
-  meet: 51.5,
-  registers: 24.1,
-  launch: 3.04,
-  merge: 1.94,
-  scratch: 1.21e-6,
-  weightBytes: 3.76e-7,
+  multiply: 0.982,
+  sharedRead: 0.989,
+  fetch: 22.5,
+  maskedFetch: 67.7,
+  unpack: 6.72,
+  sharedPort: 2.14,
+  sharedWrite: 8.22,
+  line: 0.809,
+  sector: 0.2,
+  latency: 199,
+  directLatency: 183,
+  serial: 1.84,
+  store: 89.7,
+  meet: 61.7,
+  registers: 16.8,
+  launch: 2.93,
+  merge: 2.01,
+  scratch: 1.46e-6,
+  weightBytes: 3.94e-7,
 };
 
 const CYCLES_PER_US = 1750;
@@ -89,8 +88,7 @@ export function estimate(t: Tiling, { batches, M, N, K, run, masked }: GemmShape
     w.sharedRead * sharedReads +
     w.fetch * (loadsA + loadsB) +
     (masked ? w.maskedFetch * loadsA : 0) +
-    (run > 1 ? w.unpack * 4 * run * loadsB : 0) +
-    (stages ? w.barrier * (3 - stages) : 0);
+    (run > 1 ? w.unpack * 4 * run * loadsB : 0);
   // How many cache lines a warp touches in one load.
   const linesA = stages ? 32 / Math.min(stepQuads, 8) : Math.max((32 / tx) * (ty > 1 ? 1 : depth / 8), 1);
   const linesB = stages

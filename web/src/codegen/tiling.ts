@@ -20,15 +20,18 @@ const FOR_MANY_ROWS = [
   [1, 8, 2, 16, 8, 1, 4],
   [1, 8, 2, 8, 8, 1, 2],
   [1, 8, 2, 8, 4, 1, 4],
+  [1, 5, 2, 8, 8, 2, 4],
   [1, 8, 1, 16, 8, 1, 4],
   [1, 8, 1, 16, 4, 2, 4],
+  [1, 8, 1, 16, 4, 4, 2],
+  [1, 8, 1, 8, 2, 8, 2],
+  [1, 7, 1, 8, 4, 8, 2],
+  [1, 5, 1, 4, 8, 8, 2],
   [1, 4, 2, 4, 4, 8, 2],
   [1, 4, 1, 8, 8, 4, 4],
   [1, 4, 1, 8, 8, 2, 4],
   [1, 4, 1, 8, 8, 1, 4],
   [1, 4, 1, 4, 4, 8, 2],
-  [1, 8, 1, 16, 4, 4, 2],
-  [1, 8, 1, 8, 2, 8, 2],
   [1, 2, 1, 4, 4, 16, 2],
   [0, 4, 1, 4, 2, 16, 1],
 ];
@@ -44,7 +47,7 @@ const FOR_FEW_ROWS = [
 const FEW_ROWS = 4;
 const PARTS = [1, 2, 3, 4, 6, 8, 12, 16];
 /** What a dispatch costs the browser's CPU, in microseconds, beyond what it costs the GPU. */
-const HOST_COST = 1.5;
+const HOST_COST = 2.5;
 
 /** A tile with a row or three less for each thread may leave less of the last one empty. */
 const shorter = (tile: number[]): number[][] => (tile[1] === 8 ? [tile, tile.with(1, 7), tile.with(1, 5)] : [tile]);

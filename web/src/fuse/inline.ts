@@ -181,8 +181,12 @@ class Inliner {
   private shouldInline(tensor: Tensor, source: Computed, uses: readonly Use[]): boolean {
     const { constant, ends, chainCost, nodes, checks, reductions } = this.properties.of(tensor);
     const inputs = this.dependencies.inputs.get(tensor) ?? [];
+    // A packed weight is never stored unpacked, so it takes a binding for each of its parts.
+    const bound = (x: Tensor): Tensor[] =>
+      x === tensor ? [] : this.properties.unpacks(x) ? (this.dependencies.inputs.get(x) ?? []).flatMap(bound) : [x];
     const fits = ({ kernel }: Use) =>
-      new Set([...kernel.reads, ...inputs]).size - 1 <= this.limits.reads && kernel.nodes + nodes <= MOST_NODES;
+      new Set([...kernel.reads, ...inputs].flatMap(bound)).size <= this.limits.reads &&
+      kernel.nodes + nodes <= MOST_NODES;
     if (source.keep || !uses.every(fits) || (checks && uses.some((use) => use.masked))) return false;
     const tooLarge = 4 * I.hint(tensor.numel) > this.limits.largestBinding;
     if (this.properties.unpacks(tensor) || (tooLarge && reductions.length === 0)) return true;

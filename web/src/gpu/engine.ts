@@ -9,7 +9,15 @@ import { Arena, afterFlush, Staging, storageBuffer } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
 import { Executable, type Resources } from "./executable.js";
-import { type Captured, captureDispatches, infoOf, type Run, type Timed, timeDispatches } from "./inspect.js";
+import {
+  type Captured,
+  captureDispatches,
+  infoOf,
+  isLaunched,
+  type Run,
+  type Timed,
+  timeDispatches,
+} from "./inspect.js";
 import { Weights } from "./weights.js";
 
 /** For each method. The one that was used longest ago goes first. */
@@ -75,7 +83,7 @@ export class Engine {
       const { perRun, memory } = executable.plan;
       const activations = executable.activationBytes(unknowns).reduce((a, b) => a + b, 0);
       return {
-        dispatches: perRun.map((dispatch) => infoOf(dispatch, unknowns)),
+        dispatches: perRun.filter((each) => isLaunched(each, unknowns)).map((dispatch) => infoOf(dispatch, unknowns)),
         pipelines: new Set(perRun.map((dispatch) => dispatch.code)).size,
         bytes: { ...this.resources.weights.bytes, activations, livePeak: memory.livePeak },
       };

@@ -23,6 +23,10 @@ export type Captured = DispatchInfo & {
 
 const originsOf = ({ step }: Dispatch) => [...new Set(step.origins)].sort((a, b) => a.instruction - b.instruction);
 
+/** A plan may hold two forms of a kernel, of which a run uses one. */
+export const isLaunched = (dispatch: Dispatch, unknowns: readonly number[]): boolean =>
+  I.valueIn(dispatch.groups, unknowns) > 0;
+
 export const infoOf = (dispatch: Dispatch, unknowns: readonly number[]): DispatchInfo => ({
   kernel: dispatch.name,
   ops: originsOf(dispatch).map((origin) => origin.op),
@@ -76,7 +80,9 @@ export async function timeDispatches(resources: Resources, run: Run): Promise<Ti
   while (!changesState && runs.length < MOST_RUNS && performance.now() - start < MOST_MS);
   const warm = runs.length > 1 ? runs.slice(1) : runs;
   const mean = (i: number) => warm.reduce((sum, times) => sum + times[i], 0) / warm.length;
-  return perRun.map((dispatch, i) => ({ ...infoOf(dispatch, run.unknowns), ms: mean(i) }));
+  return perRun.flatMap((each, i) =>
+    isLaunched(each, run.unknowns) ? [{ ...infoOf(each, run.unknowns), ms: mean(i) }] : [],
+  );
 }
 
 function toRowMajor<T extends Float32Array | Int32Array>(

@@ -1,18 +1,19 @@
 // Browsers look for finished GPU work on a timer (Chrome every 2.5 ms, Firefox every 100 ms), and whenever commands
-// arrive. So a read-back comes sooner if empty submits are sent once it is due. Each costs the browser's GPU process
-// about 0.1 ms, and a backlog of them would delay the read-back itself, so each waits for the answer to the last.
+// arrive. So a read-back comes sooner if empty submits are sent meanwhile. Each costs the browser's GPU process about
+// 0.1 ms, and a backlog of them would delay the read-back itself, so only a few may be unanswered.
 
 /** The least that recent waits have taken. */
 export interface Pace {
   ms: number;
 }
 
-/** The first nudge comes at this share of the pace, so that a pace that is too slow corrects itself. */
-const EARLY = 0.75;
-const GAP_MS = 0.12;
+const GAP_MS = 0.15;
+const MOST_UNANSWERED = 2;
+/** Nudges start this long before a read-back is due: threads that have gone to sleep take 0.6 ms to deliver one. */
+const LEAD_MS = 3;
 /** A timer may fire this late. Shorter pauses, up to `MOST_BUSY_MS` past the due time, are spent in busy tasks. */
 const TIMER_SLACK_MS = 5;
-const MOST_BUSY_MS = 10;
+const MOST_BUSY_MS = 12;
 
 interface Waits {
   /** When each pending read-back is due. */
@@ -31,19 +32,21 @@ async function nudge(device: GPUDevice, waits: Waits): Promise<void> {
       port1.onmessage = resolve;
       port2.postMessage(null);
     });
-  const tune = (globalThis as { WAIT?: { gap?: number; trip?: boolean; off?: boolean } }).WAIT;
-  for (let nudged = 0; waits.due.size > 0 && !tune?.off; ) {
+  const tune = (globalThis as { WAIT?: { gap?: number; most?: number; bare?: boolean } }).WAIT;
+  let unanswered = 0;
+  const answered = () => unanswered--;
+  for (let nudged = performance.now(); waits.due.size > 0; ) {
     const now = performance.now();
     const late = now - [...waits.due][0].at;
-    if (late >= 0 && now - nudged >= (tune?.gap ?? GAP_MS)) {
+    if (late >= 0 && now - nudged >= (tune?.gap ?? GAP_MS) && unanswered < (tune?.most ?? MOST_UNANSWERED)) {
       nudged = now;
+      unanswered++;
       device.pushErrorScope("internal");
-      device.queue.submit([]);
-      await device.popErrorScope().catch(() => {});
+      if (!tune?.bare) device.queue.submit([]);
+      device.popErrorScope().then(answered, answered);
     }
-    await (late < -TIMER_SLACK_MS || late > MOST_BUSY_MS
-      ? new Promise((resolve) => setTimeout(resolve, 1))
-      : nextTask());
+    const isFar = late < -TIMER_SLACK_MS || late > MOST_BUSY_MS;
+    await (isFar ? new Promise((resolve) => setTimeout(resolve, 1)) : nextTask());
   }
   port1.close();
   waits.nudging = false;
@@ -54,7 +57,7 @@ export async function untilMapped<T>(device: GPUDevice, mapped: Promise<T>, ownP
   const waits = waitsOn.get(device) ?? { due: new Set(), nudging: false, pace: { ms: 0 } };
   waitsOn.set(device, waits);
   const [pace, start] = [ownPace ?? waits.pace, performance.now()];
-  const due = { at: start + ((globalThis as { WAIT?: { early?: number } }).WAIT?.early ?? EARLY) * pace.ms };
+  const due = { at: start + Math.max(0.9 * pace.ms - LEAD_MS, 0) };
   waits.due.add(due);
   if (!waits.nudging) void nudge(device, waits);
   try {
