@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 
 import pytest
-from references import answers, no_worse_than_stock
+from references import answers, functional_copy, no_worse_than_stock
 from table import as_module, make, torch
 
 
@@ -73,15 +73,16 @@ def exported(case, lowering):
     shapes = shapes.dynamic_shapes(model, calls[0])
     quantized = case.quantize(copy.deepcopy(model), calls[0], shapes) if case.quantize else model
     source = torch.export.export(quantized, copy.deepcopy(calls[0]), dynamic_shapes=shapes)
+    reference = None if case.whole else functional_copy(source)
     config = EdgeCompileConfig(_check_ir_validity=False)
-    edge = to_edge_transform_and_lower(copy.deepcopy(source), partitioner=delegates, compile_config=config)
+    edge = to_edge_transform_and_lower(source, partitioner=delegates, compile_config=config)
     program = serialize(edge.to_executorch())
     program = replace(program, pte=program.pte.replace(b"et_xx::", b"et_vk::"))
     assert all(op.encode() in program.pte for op in case.ops), f"the file lacks one of {case.ops}"
     assert not delegates or b"Backend" in program.pte, "nothing was delegated"
     if case.whole:
         return {case.name: (program, *no_worse_than_stock(program, golden_runs(model, calls)))}
-    return {case.name: (program, *answers(source, program, calls))}
+    return {case.name: (program, *answers(reference, program, calls))}
 
 
 def export_test(lowering, *cases):

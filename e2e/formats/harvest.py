@@ -1,6 +1,5 @@
 """Runs a module of ExecuTorch's own unit tests, and keeps each program that it exports as a case."""
 
-import copy
 import pkgutil
 import sys
 import unittest
@@ -8,7 +7,7 @@ from contextlib import ExitStack, suppress
 from importlib import import_module
 from unittest.mock import patch
 
-from references import answers
+from references import answers, functional_copy
 from table import torch
 
 
@@ -36,7 +35,7 @@ def harvest(module_name, most_per_test):
 
     def noting_source(lower):
         def wrapper(program, *args, **kwargs):
-            sources.append(copy.deepcopy(program))  # lowering repacks weights in place
+            sources.append(functional_copy(program))
             return lower(program, *args, **kwargs)
 
         return wrapper

@@ -1,5 +1,6 @@
 """What a program that ExecuTorch exported should answer, quantized or not, and how closely."""
 
+import copy
 from importlib import import_module
 
 from table import CLOSE, nn, torch
@@ -32,6 +33,11 @@ def stock_runs(program, calls):
     loaded = Runtime.get().load_program(program.pte)
     method = loaded.load_method("forward")
     return [run_of(inputs, [output.clone() for output in method.execute(inputs)]) for inputs in calls]
+
+
+def functional_copy(source):
+    """Take it before lowering, which repacks weights in place. Its signature tells which inputs it changes."""
+    return copy.deepcopy(source).run_decompositions({})
 
 
 def _as_module(source):
@@ -70,7 +76,6 @@ def answers(source, program, calls=None):
     from webpte.exporter.golden import golden_runs
 
     calls = calls or [source.example_inputs[0]]
-    source = source.run_decompositions({})
     targets = " ".join(str(node.target) for node in source.graph.nodes)
     quantizes = ".quantize_" in targets
     if quantizes and b"VulkanBackend" not in program.pte:

@@ -3,7 +3,7 @@ import { WebPteError } from "../errors.js";
 
 export const MAX_RANK = 16;
 export const MAX_ELEMENTS = 2 ** 40;
-export const MAX_ITEMS = 5_000_000;
+export const MAX_ITEMS = 2_000_000;
 
 export function pastLimit(what: string, limit: number): WebPteError {
   return new WebPteError("limit", `The file has more than ${limit} ${what}, which is the limit.`);
