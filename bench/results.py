@@ -130,12 +130,16 @@ def _python_row(python: Json) -> Row:
     return [*times, f"{python['overheadMs']:.2f}", f"{python['mbPerSecond']:.0f}"]
 
 
+def _setting(result: Json) -> str:
+    browser = [result["adapter"], result["chrome"]] if "adapter" in result else ["No browser"]
+    return ", ".join([*browser, *(f"`{flag}`" for flag in result.get("flags", []))])
+
+
 def format_report(results: list[Json]) -> str:
-    """Each adapter's tables stand under its name."""
+    """Results from another adapter, or with other flags, get tables of their own."""
     by_adapter: dict[str, list[Json]] = {}
     for result in results:
-        title = f"{result['adapter']}, {result['chrome']}" if "adapter" in result else "No browser"
-        by_adapter.setdefault(title, []).append(result)
+        by_adapter.setdefault(_setting(result), []).append(result)
     return "\n\n".join(f"### {title}\n\n{_format_tables(members)}" for title, members in by_adapter.items())
 
 
@@ -215,7 +219,7 @@ def main() -> None:
         report = json.loads(path.read_text())
         if report.get("version") != VERSION:
             raise SystemExit(f"{path} is not a benchmark result of version {VERSION}.")
-        results |= {(result["name"], result.get("adapter", "")): result for result in report["results"]}
+        results |= {(result["name"], _setting(result)): result for result in report["results"]}
     chosen = [result for result in results.values() if not arguments.kernels or result["name"] in arguments.kernels]
     text = format_report(chosen) if arguments.kernels is None else format_profiles(chosen)
     if arguments.write:

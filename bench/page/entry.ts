@@ -4,8 +4,11 @@ export type Column = "webpte" | "ort" | "ortOurWait";
 
 /** A runtime that has loaded a workload and given a right first result. */
 export interface Entry {
-  /** By task and column: does the work once, checks the result, and gives the time in ms. `round` picks the input. */
-  timers: Record<string, Partial<Record<Column, (round: number) => Promise<number>>>>;
+  /**
+   * By task and column: does the work once, checks the result, and gives the time in ms. `round` picks the input.
+   * A `brief` run is only a warm-up, and may stop early.
+   */
+  timers: Record<string, Partial<Record<Column, (round: number, brief?: boolean) => Promise<number>>>>;
   /** From the model's bytes in memory to the first result. */
   firstResultMs: number;
   /** The part of that time which went into starting the peer's WebAssembly. */

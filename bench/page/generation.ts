@@ -16,14 +16,14 @@ interface Task {
   timed: "first" | "each" | "all";
   tokens: number;
   cases: Case[];
+  withoutPeer?: boolean;
 }
 
 export interface Manifest {
   tasks: Record<string, Task>;
   /** Tokens that lie this far apart have the same weights, so either is right. */
   period: number;
-  context: number;
-  /** Every prompt's length is a multiple of this. */
+  /** The length of every prompt that the peer gets. */
   chunk: number;
   headSize?: number;
 }
@@ -41,20 +41,24 @@ export async function enterGenerator(
   { tasks, period }: Manifest,
   load: () => Promise<Partial<Record<Column, Generate>>>,
 ): Promise<Entry> {
-  const timer = (task: Task) => (generate: Generate) => async (round: number) => {
-    const given = task.cases[round % task.cases.length];
-    const tokens: number[] = [];
-    const moments: number[] = [];
-    const start = performance.now();
-    for await (const { token } of generate(given, task.tokens, task.timed !== "each")) {
-      moments.push(performance.now());
-      tokens.push(token % period);
-    }
-    if (tokens.length !== task.tokens || given.golden.slice(0, task.tokens).some((token, i) => token !== tokens[i]))
-      throw new Error(`wrong tokens: ${tokens}, not ${task.tokens} that start with ${given.golden}`);
-    const last = moments[moments.length - 1];
-    return task.timed === "each" ? (last - moments[0]) / (task.tokens - 1) : last - start;
-  };
+  const timer =
+    (task: Task) =>
+    (generate: Generate) =>
+    async (round: number, brief = false) => {
+      const given = task.cases[round % task.cases.length];
+      const count = brief ? Math.min(task.tokens, 2) : task.tokens;
+      const tokens: number[] = [];
+      const moments: number[] = [];
+      const start = performance.now();
+      for await (const { token } of generate(given, count, task.timed !== "each")) {
+        moments.push(performance.now());
+        tokens.push(token % period);
+      }
+      if (tokens.length !== count || given.golden.slice(0, count).some((token, i) => token !== tokens[i]))
+        throw new Error(`wrong tokens: ${tokens}, not ${count} that start with ${given.golden}`);
+      const last = moments[moments.length - 1];
+      return task.timed === "each" ? (last - moments[0]) / (count - 1) : last - start;
+    };
   const { ms: firstResultMs, result: generators } = await timed(async () => {
     const generators = await load();
     await timer(Object.values(tasks)[0])(Object.values(generators)[0])(0);

@@ -26,7 +26,7 @@ export async function open(request: { folder: string; generates: boolean; peer: 
 export async function time({ task, column, count, ms }: { task: string; column: Column; count: number; ms: number }) {
   const timer = timers[task][column];
   if (!timer) throw new Error(`this frame has no column ${column}`);
-  await timer(round++);
+  await timer(round++, true);
   const end = performance.now() + ms;
   const times = [];
   do times.push(await timer(round++));

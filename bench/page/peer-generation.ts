@@ -39,8 +39,12 @@ function argmax(values: ArrayLike<number>): number {
 }
 
 export async function openPeerGenerator(folder: string, { form, capture }: Peer): Promise<Entry> {
-  const manifest = await fetchManifest(folder);
-  const { context, chunk, headSize = 1 } = manifest;
+  const all = await fetchManifest(folder);
+  const tasks = Object.entries(all.tasks).filter(([, task]) => !task.withoutPeer);
+  const manifest = { ...all, tasks: Object.fromEntries(tasks) };
+  const { chunk, headSize = 1 } = manifest;
+  // The smallest cache that will do, in whole tiles of the peer's attention.
+  const context = 64 * Math.ceil(Math.max(...tasks.map(([, task]) => task.cases[0].prompt.length + task.tokens)) / 64);
   const path = `${form}.decoder.onnx.data`;
   const [model, data] = await Promise.all(
     [`${form}.decoder.onnx`, path].map((name) => fetchBytes(`${folder}/${name}`)),
@@ -80,22 +84,18 @@ export async function openPeerGenerator(folder: string, { form, capture }: Peer)
     const encoder = encoderModel && (await bind(await createSession(encoderModel, capture), shared));
     const decode = await openDecoder(1);
     const prefill = chunk > 1 ? await openDecoder(chunk) : decode;
-    let cachedLength = 0;
 
     return mapValues(
       WAITS,
       (wait) =>
-        async function* (given: Case, count: number, fresh: boolean) {
+        async function* (given: Case, count: number) {
           const { prompt } = given;
           const spectrogram = features.get(given);
           if (encoder && spectrogram) {
             encoder.write("features", spectrogram);
             await encoder.run();
           }
-          // Prompts of one length differ in their last token only.
-          const reused = !fresh && cachedLength === prompt.length ? prompt.length - chunk : 0;
-          for (let at = reused; at < prompt.length; at += chunk) await prefill.step(prompt.slice(at, at + chunk), at);
-          cachedLength = prompt.length;
+          await prefill.step(prompt, 0);
           let token = await prefill.pick(wait);
           for (let made = 1; made < count; made++) {
             yield { token };

@@ -30,7 +30,7 @@ class Language:
     config: dict[str, Any]
     context: int
     prefill: int
-    #: The prompts after which decoding is timed. Multiples of `prefill`.
+    #: The prompts after which decoding is timed. The peer gets only the one that is as long as `prefill`.
     lengths: tuple[int, ...]
 
     @torch.no_grad()
@@ -50,7 +50,8 @@ class Language:
         tasks = {f"prefill of {self.prefill}": {"timed": "first", "tokens": 1, "cases": cases[self.prefill]}}
         for length in self.lengths:
             tasks[f"decode after {length}"] = {"timed": "each", "tokens": 1 + DECODE_STEPS, "cases": cases[length]}
-        sizes = {"period": values.GROUPS_PERIOD, "context": self.context, "chunk": self.prefill}
+            tasks[f"decode after {length}"]["withoutPeer"] = length != self.prefill
+        sizes = {"period": values.GROUPS_PERIOD, "chunk": self.prefill}
         sizes["headSize"] = config.head_dim
         return {"measure": "generation", "precision": "f16", "forms": forms, "tasks": tasks} | sizes
 
@@ -89,8 +90,8 @@ class Speech:
         if all(one == other for one, other in zip(*(case["golden"] for case in cases), strict=False)):
             raise ValueError("the two recordings give the same tokens, so the golden would prove nothing")
         tasks = {f"30 s to {self.tokens} tokens": {"timed": "all", "tokens": self.tokens, "cases": cases}}
-        sizes = {"period": values.PERIOD, "context": 2 * self.tokens, "chunk": 1}
-        forms = export_speech_forms(model, features, sizes["context"], folder)
+        sizes = {"period": values.PERIOD, "chunk": 1}
+        forms = export_speech_forms(model, features, 2 * self.tokens, folder)
         return {"measure": "generation", "precision": "f32", "forms": forms, "tasks": tasks} | sizes
 
 

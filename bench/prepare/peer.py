@@ -1,6 +1,7 @@
 """The peer's files: each form of a model that might be its fastest, with static shapes and nothing left for the CPU."""
 
 import copy
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxscript.optimizer import optimize
 from onnxscript.rewriter.ort_fusions import bias_gelu, mha, mha_scale, sdpa, sdpa_via_mha, shape_optimization
 from onnxscript.rewriter.ort_fusions.skip_normalization import fuse_skip_layer_normalization
+from onnxscript.rewriter.pattern import RewriteRule
 from torch import Tensor, nn
 
 from bench.prepare.modules import Hosted
@@ -19,6 +21,10 @@ from bench.prepare.workload import Workload
 from webpte.tensors import Array
 
 FOLD_LIMIT = 1 << 24
+TANH_GELU = RewriteRule(
+    lambda op, x: (x * 0.5) * (op.Tanh((x + op.Pow(x, 3.0) * 0.044715) * math.sqrt(2 / math.pi)) + 1.0),
+    lambda op, x: op.Gelu(x, approximate="tanh"),
+)
 
 
 class AdditiveMasks(nn.Module):
@@ -49,11 +55,22 @@ def _drop_empty_masks(model: ir.Model) -> None:
                 node.outputs[0].replace_all_uses_with(scores)
 
 
+def _use_instance_norms(model: ir.Model) -> None:
+    """For a group norm with one channel a group. The peer has a kernel for the one and not for the other."""
+    for node in model.graph:
+        shape = node.op_type == "GroupNormalization" and node.outputs[0].shape
+        if shape and shape[1] == node.attributes.get_int("num_groups"):
+            node.op_type = "InstanceNormalization"
+            for name in set(node.attributes) - {"epsilon"}:
+                del node.attributes[name]
+
+
 def export_graph(model: nn.Module, inputs: tuple[Any, ...], **names: Any) -> ir.Model:
     program = torch.onnx.export(model.eval(), inputs, opset_version=21, verbose=False, **names)
     assert program
     _fold(program.model)
     _drop_empty_masks(program.model)
+    _use_instance_norms(program.model)
     _fold(program.model)
     return program.model
 
@@ -87,8 +104,20 @@ def _absorb_biases(model: ir.Model, node: ir.Node) -> None:
         node.replace_input_with(position, value)
 
 
+def _restore_shape(model: ir.Model, node: ir.Node) -> None:
+    """onnxscript's rule swallows the reshape after an attention, even one that also merges the batch axis."""
+    result = node.outputs[0]
+    if result.shape and len(result.shape) != 3:
+        shape = _join(model, f"{node.name}.shape", [np.array(result.shape.numpy())])
+        reshape = ir.Node("", "Reshape", [None, shape])
+        result.replace_all_uses_with(reshape.outputs[0])
+        reshape.replace_input_with(0, result)
+        result.shape = None
+        model.graph.insert_after(node, reshape)
+
+
 def fuse(model: ir.Model) -> int:
-    """Brings in MultiHeadAttention, SkipLayerNormalization and BiasGelu. Returns how many."""
+    """Brings in MultiHeadAttention, SkipLayerNormalization and the GELUs. Returns how many."""
     shape_optimization.rules.apply_to_model(model)
     _fold(model)
     count: int = fuse_skip_layer_normalization(model) + sdpa.fuse_sdpa(model, apply_shape_inference=True)
@@ -96,7 +125,8 @@ def fuse(model: ir.Model) -> int:
         rewrite(model)
     for node in _attentions(model):
         _absorb_biases(model, node)
-    count += bias_gelu.fuse_bias_gelu(model)
+        _restore_shape(model, node)
+    count += TANH_GELU.apply_to_model(model, commute=True) + bias_gelu.fuse_bias_gelu(model)
     sdpa_via_mha.replace_sdpa_by_mha(model)
     _fold(model)
     return count

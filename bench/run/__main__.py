@@ -37,6 +37,7 @@ def parse() -> argparse.Namespace:
     add("--form", dest="forms", action="append", help="time only this form of the peer's model; repeatable")
     add("--kernels", action="store_true", help="add each workload's per-kernel profile")
     add("--cold", action="store_true", help="add cold starts")
+    add("--no-warm-up", dest="warm_up", action="store_false", help="let the GPU's clock fall between bursts")
     add("--identical", type=count, default=0, metavar="N", help="check that N runs give the same bits")
     add("--options", type=load_options, default=[{}], help="JSON for load(): an object, or a list of them to compare")
     add("--flag", dest="flags", action="append", default=[], help="one more for Chrome: --flag=--some-flag")
@@ -61,8 +62,8 @@ def load(trial: Trial) -> None:
         trial.open()
 
 
-def run_batch(trials: list[Trial], cold: bool) -> Iterator[str]:
-    """Says what it has finished, whenever there is more to save."""
+def run_batch(trials: list[Trial], cold: bool) -> Iterator[str | None]:
+    """Pauses whenever there is more to save, and names each step that it finishes."""
     together(load, trials)
     yield "loaded"
     for trial in (trial for trial in trials if trial.stage):
@@ -70,7 +71,12 @@ def run_batch(trials: list[Trial], cold: bool) -> Iterator[str]:
         if kind == "python":
             measure.from_python(trial)
         if kind in ("latency", "generation"):
-            trial.interleave()
+            seen = []
+            for series in trial.interleave():
+                # Generation is slow enough to want progress.
+                is_news = kind == "generation" and series.times and series not in seen
+                seen.append(series)
+                yield f"{trial.result['name']}, {series}" if is_news else None
         measure.plans_and_kernels(trial)
         yield f"timed {trial.result['name']}"
     if repeated := [trial for trial in trials if trial.settings.identical and trial.manifest["measure"] == "latency"]:
@@ -99,14 +105,15 @@ def main() -> int:
         # A new browser has an empty shader cache, but drivers keep their own on disk.
         os.environ.update({"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true"})
 
-    report: Json = {"version": store.VERSION, "flags": settings.flags, "results": []}
+    report: Json = {"version": store.VERSION, "results": []}
     for first in range(0, len(names), arguments.jobs):
         trials = [Trial(manifests[name], settings) for name in names[first : first + arguments.jobs]]
         report["results"] += [trial.result for trial in trials]
         try:
             for finished in run_batch(trials, arguments.cold):
                 write_atomically(arguments.json, json.dumps(report).encode())
-                print(f"{time.monotonic() - started:4.0f} s: {finished}", file=sys.stderr, flush=True)
+                if finished:
+                    print(f"{time.monotonic() - started:4.0f} s: {finished}", file=sys.stderr, flush=True)
         finally:
             together(Trial.close, trials)
     print(format_report(report["results"]))

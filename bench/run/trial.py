@@ -35,6 +35,7 @@ class Settings:
     timeout: float
     kernels: bool
     identical: int
+    warm_up: bool
 
     def stage(self, precision: str = "f32") -> Stage:
         return Stage(self.cache, self.flags + (F16_FLAGS if precision == "f16" else []), self.timeout)
@@ -62,23 +63,30 @@ class Entry:
         folder, generates = f"/workloads/{manifest['name']}", manifest["measure"] == "generation"
         opened = self.frame.call("open", folder=folder, generates=generates, **vars(side))
         columns = opened.pop("columns")
-        self.times: dict[tuple[str, str], list[float]] = {(task, c): [] for task in columns for c in columns[task]}
-        self.seconds = dict.fromkeys(self.times, 0.0)
+        self.series = [Series(self, task, column) for task in columns for column in columns[task]]
         self.facts: Json = {"label": str(side), **vars(side), **opened, "ms": {}}
 
+
+@dataclass(eq=False)
+class Series:
+    """An entry's times for one task, in one column."""
+
+    entry: Entry
+    task: str
+    column: str
+    times: list[float] = field(default_factory=list)
+    seconds: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.task}, {self.entry.side} ({self.column}): {summarize(self.times)['median']:.2f} ms"
+
     def burst(self, repeats: int, seconds: float) -> bool:
-        """Times a few runs of each column that has neither enough runs nor spent its time. Says if there was one."""
-        due = [
-            (task, column, times)
-            for (task, column), times in self.times.items()
-            if len(times) < repeats and (self.seconds[task, column] < seconds or len(times) < FEWEST_RUNS)
-        ]
-        for task, column, times in due:
-            started, count = time.monotonic(), min(BURST, repeats - len(times))
-            times += self.frame.call("time", task=task, column=column, count=count, ms=1000 * seconds / 2)
-            self.seconds[task, column] += time.monotonic() - started
-            self.facts["ms"].setdefault(task, {})[column] = summarize(times)
-        return bool(due)
+        """Times a few runs. Says whether more are due."""
+        started, count = time.monotonic(), min(BURST, repeats - len(self.times))
+        self.times += self.entry.frame.call("time", task=self.task, column=self.column, count=count, ms=500 * seconds)
+        self.seconds += time.monotonic() - started
+        self.entry.facts["ms"].setdefault(self.task, {})[self.column] = summarize(self.times)
+        return len(self.times) < repeats and (self.seconds < seconds or len(self.times) < FEWEST_RUNS)
 
 
 class Trial:
@@ -88,7 +96,7 @@ class Trial:
         self.entries: list[Entry] = []
         self.failures: dict[str, str] = {}
         self.result: Json = {key: manifest[key] for key in ("name", "group", "measure")}
-        self.result |= {"entries": [], "failures": self.failures}
+        self.result |= {"flags": settings.flags, "entries": [], "failures": self.failures}
         self.stage: Stage | None = None
         self._copier: Frame | None = None
         self._warm_until = 0.0
@@ -136,21 +144,23 @@ class Trial:
     def keep_warm(self) -> None:
         if not self.stage or self.stage.adapter.software or "the warm-up" in self.failures:
             return
-        if time.monotonic() > self._warm_until:
+        if self.settings.warm_up and time.monotonic() > self._warm_until:
             self.copy_for(WARM_UP_MS)
             self._warm_until = time.monotonic() + WARM_FOR_MS / 1000
 
-    def interleave(self) -> None:
-        """An entry that gives one wrong result loses all its times."""
-        waiting = list(self.entries)
+    def interleave(self) -> Iterator[Series]:
+        """Pauses after each burst. An entry that gives one wrong result loses all its times."""
+        waiting = [series for entry in self.entries for series in entry.series]
         while waiting:
-            entry = waiting.pop(0)
-            with self.recorded(entry.side):
+            series = waiting.pop(0)
+            with self.recorded(series.entry.side):
                 self.keep_warm()
-                if entry.burst(self.settings.repeats, self.settings.seconds):
-                    waiting.append(entry)
-        self.entries = [entry for entry in self.entries if str(entry.side) not in self.failures]
-        self.result["entries"] = [entry.facts for entry in self.entries]
+                if series.burst(self.settings.repeats, self.settings.seconds):
+                    waiting.append(series)
+            self.entries = [entry for entry in self.entries if str(entry.side) not in self.failures]
+            self.result["entries"] = [entry.facts for entry in self.entries]
+            waiting = [other for other in waiting if other.entry in self.entries]
+            yield series
 
     def close(self) -> None:
         if self.stage:
