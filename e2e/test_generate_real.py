@@ -22,7 +22,7 @@ QUESTION = [
     {"role": "user", "content": "Describe the capital of France."},
 ]
 SENTENCE = "translate English to German: The old house at the end of the street has a wonderful garden with many trees."
-SPOKEN = "The weather is very nice today."
+SPOKEN = "Thank you very much for listening to this computer program."
 TOKENS = 32
 TEXTS = ["Hello,  world!\n\tTabs", " naïve café 12345", "日本語 🙂👍🏽", "it's <|im_end|> </s> done."]
 
@@ -72,7 +72,7 @@ def build_transcription():
         pytest.param(build_chat, [None], "Paris", id="smollm2"),
         pytest.param(build_chat, ["int4"], "Paris", id="smollm2-int4"),
         pytest.param(build_translation, [], "Haus", id="t5"),
-        pytest.param(build_transcription, [], "very nice today", id="whisper"),
+        pytest.param(build_transcription, [], SPOKEN, id="whisper"),
     ],
 )
 def test_tokens_equal_transformers(build, arguments, words, store, request):
