@@ -1,8 +1,10 @@
 """Pretrained models as ExecuTorch's guides export them for phones. Their weights are downloaded once."""
 
+import tempfile
+
 import pytest
 from exports import export, export_test
-from language_models import golden_steps, load_reference, stock_llama, transformers
+from language_models import golden_steps, load_reference, save_shrunk, stock_llama, transformers
 from quantizers import static_int8
 from references import no_worse_than_stock
 from table import F, torch
@@ -39,6 +41,18 @@ def smollm2():
     program = Program(stock_llama(model, FLAGS_8DA4W))
     runs = golden_steps(model, [*QUESTION, ANSWER, 30, 657, 314, 260], [5, 1, 1, 3])
     return {"SmolLM2-135M 8da4w": (program, *no_worse_than_stock(program, runs))}
+
+
+def shrunk_llama():
+    with tempfile.TemporaryDirectory() as folder:
+        model = load_reference(save_shrunk("llama", folder))
+    program = Program(stock_llama(model, FLAGS_8DA4W))
+    runs = golden_steps(model, list(range(40, 50)), [5, 1, 1, 3])
+    return {"shrunk Llama 8da4w": (program, *no_worse_than_stock(program, runs))}
+
+
+def test_shrunk_llama(check_suite):
+    check_suite("stock-xnnpack", shrunk_llama)
 
 
 def test_smollm2(check_suite, request):

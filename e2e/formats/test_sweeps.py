@@ -9,6 +9,9 @@ from test_ops import CASES
 
 pytestmark = pytest.mark.slow
 
+# ExecuTorch 1.5 writes tanh GELU as the exact one, so test_xnnpack.py has it against the stock runtime instead.
+OPS = [case for case in CASES if not case.name.startswith("gelu/tanh")]
+
 test_op, test_architecture = (
-    table_test([replace(case, lowerings=("stock-xnnpack",)) for case in cases]) for cases in (CASES, ARCHITECTURES)
+    table_test([replace(case, lowerings=("stock-xnnpack",)) for case in cases]) for cases in (OPS, ARCHITECTURES)
 )

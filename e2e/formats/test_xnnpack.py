@@ -5,7 +5,11 @@ from functools import partial
 import pytest
 from exports import export, export_test
 from quantizers import dynamic_int4, dynamic_int8, static_int8
+from references import stock_runs
 from table import F, nn, randn, torch
+
+import webpte
+from webpte.compare import Tolerance
 
 
 def branches(*layers):
@@ -19,14 +23,7 @@ def branches(*layers):
 def elementwise(x, y):
     size = x.abs() + 0.5
     plain = [x.ceil(), x.floor(), x.cos(), x.sin(), x.exp(), -x, x.sigmoid(), x.tanh(), x**2, x.clamp(-0.5, 0.3)]
-    activations = [
-        F.gelu(x),
-        F.gelu(x, approximate="tanh"),
-        F.hardswish(x),
-        F.leaky_relu(x, 0.2),
-        F.elu(x, 0.7),
-        F.hardtanh(x),
-    ]
+    activations = [F.gelu(x), F.hardswish(x), F.leaky_relu(x, 0.2), F.elu(x, 0.7), F.hardtanh(x)]
     pairs = [(x + y).relu(), x - y, x * y, y / size, x.maximum(y), x.minimum(y)]
     return *plain, *activations, *pairs, size.log(), size.sqrt(), size.rsqrt(), x.softmax(-1)
 
@@ -93,6 +90,17 @@ test_quantized = export_test(
     ),
     export("int8 model", classifier, IMAGE, quantize=static_int8, whole=True),
 )
+
+
+def build_tanh_gelu():
+    x = torch.linspace(-4, 4, 33)
+    program = webpte.export(nn.GELU("tanh"), (x,), lowering="stock-xnnpack")
+    return program, stock_runs(program, [(x,)])
+
+
+def test_tanh_gelu_is_what_the_file_says(check_case):
+    check_case("tanh gelu", "stock-xnnpack", Tolerance(atol=1e-5), build_tanh_gelu)
+
 
 test_with_vulkan = pytest.mark.slow(
     export_test("stock-xnnpack-vulkan", export("encoder", encoder, (2, 5, 32), ops=("Xnnpack", "VulkanBackend")))
