@@ -37,11 +37,12 @@ async function countingDevice() {
 @pytest.fixture(scope="session")
 def js_in(store):
     """Runs the body of an async function in a browser's page. `$name` there is the URL of a small model."""
+    files = {name: stored_model(store, name).pte for name in MODELS}  # now, so that --export-to sees them
 
     def run(browser, body, **arguments):
-        for name in MODELS:
+        for name, file in files.items():
             if f"${name}" in body:
-                arguments[f"${name}"] = browser.server.register(stored_model(store, name).pte, f"{name}.pte")
+                arguments[f"${name}"] = browser.server.register(file, f"{name}.pte")
         return browser.evaluate(f"async ({{ {', '.join(arguments)} }}) => {{ {PRELUDE} {body} }}", arguments)
 
     return run

@@ -6,11 +6,23 @@ export interface ByteSource {
   read(offset: number, length: number): Promise<Uint8Array>;
 }
 
+/** What has been read from Blobs, and so belongs to its reader alone. */
+const copies = new WeakSet<ArrayBufferLike>();
+
+/** Frees bytes that are finished with, if they are a copy. The collector would let hundreds of megabytes pile up. */
+export function release({ buffer }: Uint8Array): void {
+  if (copies.delete(buffer)) (buffer as ArrayBuffer).transfer(0);
+}
+
 export function byteSource(bytes: Uint8Array | Blob): ByteSource {
   if (bytes instanceof Blob) {
     return {
       size: bytes.size,
-      read: async (offset, length) => new Uint8Array(await bytes.slice(offset, offset + length).arrayBuffer()),
+      async read(offset, length) {
+        const copy = await bytes.slice(offset, offset + length).arrayBuffer();
+        copies.add(copy);
+        return new Uint8Array(copy);
+      },
     };
   }
   return { size: bytes.length, read: async (offset, length) => bytes.subarray(offset, offset + length) };

@@ -1,4 +1,5 @@
 // What lasts between runs: constants, in the form that kernels read them, and state. A program's plans share both.
+import { release } from "../format/source.js";
 import { BYTES_PER_ELEMENT, type Data, type DType } from "../graph/graph.js";
 import { toWords } from "../lower/elements.js";
 import * as I from "../lower/int.js";
@@ -160,6 +161,7 @@ export class Weights {
       const bytes = await data.read(offset, Math.min(PIECE_BYTES, data.byteLength - offset));
       const words = BYTES_PER_ELEMENT[dtype] === 4 ? bytes : toWords(bytes, dtype);
       this.track(() => upload(this.gpu, buffer, (offset * 4) / BYTES_PER_ELEMENT[dtype], words));
+      release(bytes);
     };
     const sending: Promise<void>[] = [];
     for (const [{ source, dtype }, buffer] of targets) {
