@@ -24,7 +24,7 @@ from webpte.files import write_atomically
 def count_flops(model: nn.Module, inputs: list[Tensor]) -> int:
     with FlopCounterMode(display=False) as counter:
         model(*inputs)
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def prepare(workload: Workload, folder: Path) -> Json:
