@@ -62,7 +62,7 @@ def test_run_unpickles_nothing(webpte, tmp_path):
 def test_inspect(webpte):
     status, printed = webpte("inspect", "add é.pte", "--dispatches")
     assert status == 0
-    for text in ["method forward", "float32[2, 3]", "ops: 1 (add 1)", "dispatches: 1 (map 1)", "GPU bytes"]:
+    for text in ["method forward", "inputs_1 float32[2, 3]", "ops: 1 (add 1)", "dispatches: 1 (map 1)", "GPU bytes"]:
         assert text in printed
 
 

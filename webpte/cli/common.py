@@ -1,5 +1,6 @@
 """Arguments and wording that several commands share."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 
 from webpte.browser import ADAPTERS
@@ -34,5 +35,6 @@ def finish_report(report: Report, baseline: Report | None, options: Namespace) -
 
 
 def printable(text: str) -> str:
-    """Names come from the file, and must not steer the terminal."""
-    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+    """Names come from the file, and must not steer the terminal or be beyond its encoding."""
+    plain = "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+    return plain.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)

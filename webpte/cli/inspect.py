@@ -43,7 +43,10 @@ def _lines(method: dict[str, Any], each_dispatch: bool) -> Iterator[str]:
 
 def _value(spec: dict[str, Any]) -> str:
     if spec["kind"] == "tensor":
-        return tensor_type(spec["dtype"], spec["shape"]) + (" at most" if spec["dynamic"] else "")
+        name = f"{spec['name']} " if spec.get("name") else ""
+        return name + tensor_type(spec["dtype"], spec["shape"]) + (" at most" if spec["dynamic"] else "")
+    if spec["kind"] == "list":
+        return f"[{', '.join(map(_value, spec['items']))}]"
     return str(spec["type"]) if spec["kind"] == "scalar" else f"constant {spec['value']!r}"
 
 

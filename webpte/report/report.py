@@ -30,10 +30,14 @@ class Report:
         try:
             fields = json.loads(read_bytes(path))
             if fields["version"] != VERSION:
-                raise Error(f"{path} is a version {fields['version']} report; this webpte reads {VERSION}.", "bad-file")
+                raise Error(
+                    f"{path} is a version {fields['version']!r} report; this webpte reads {VERSION}.", "bad-file"
+                )
             return TypeAdapter(cls).validate_python(fields)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise Error(f"{path} is not a whole JSON report of webpte's: give the .json file.", "bad-file") from error
+            cause = " ".join(str(error).splitlines()[:3])
+            message = f"{path} is not a whole JSON report of webpte's ({cause}): give the .json file that it wrote."
+            raise Error(message, "bad-file") from error
 
     @classmethod
     def from_cases(cls, cases: list[dict[str, Any]]) -> Self:
