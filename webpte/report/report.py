@@ -30,9 +30,8 @@ class Report:
         try:
             fields = json.loads(read_bytes(path))
             if fields["version"] != VERSION:
-                raise Error(
-                    f"{path} is a version {fields['version']!r} report; this webpte reads {VERSION}.", "bad-file"
-                )
+                found = f"{path} is a version {fields['version']!r} report"
+                raise Error(f"{found}; this webpte reads {VERSION}.", "bad-file")
             return TypeAdapter(cls).validate_python(fields)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             cause = " ".join(str(error).splitlines()[:3])
