@@ -6,7 +6,7 @@ import { shapeOf } from "./problems.js";
 
 const GEMM = {
   stages: [0, 1, 2],
-  rows: [1, 2, 4, 5, 7, 8],
+  rows: [1, 2, 4, 5, 7, 8, 16],
   quads: [1, 2],
   tx: [1, 2, 4, 8, 16, 32],
   ty: [1, 2, 4, 8, 16, 32],
@@ -15,7 +15,7 @@ const GEMM = {
   parts: [1, 2, 3, 4, 6, 8, 12, 16],
 };
 const ATTENTION = {
-  rows: [1, 2, 4, 8],
+  rows: [1, 2, 4, 6, 8],
   tx: [4, 8, 16, 32, 64, 128, 256],
   ty: [1, 2, 4, 8, 16, 32],
   parts: [1, 2, 3, 4, 8, 16, 32],

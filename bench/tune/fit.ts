@@ -15,17 +15,20 @@ const problems = process.argv
     return { problem, shape: shapeOf(problem), samples, best: Math.min(...samples.map((each) => each.us)) };
   });
 
-/** Tilings near the best matter most. A problem's own offset is nearly free, as it changes no choice. */
+/** The estimates' error, plus what is lost by choosing by them. Estimates that are close share the choice. */
 function loss(weights: typeof WEIGHTS): number {
   let total = 0;
   for (const { shape, samples, best } of problems) {
-    let [mass, sum, squares] = [0, 0, 0];
-    for (const { choice, us } of samples) {
-      const guess = estimate(choice, shape, PROFILES.discrete.units, weights);
-      const [error, weight] = [Math.log(guess / us), (best / Math.min(us, Math.max(guess, best))) ** 2];
-      [mass, sum, squares] = [mass + weight, sum + weight * error, squares + weight * error ** 2];
+    const guesses = samples.map(({ choice }) => estimate(choice, shape, PROFILES.discrete.units, weights));
+    const least = Math.min(...guesses);
+    let [squares, chances, regret] = [0, 0, 0];
+    for (const [i, { us }] of samples.entries()) {
+      const chance = (least / guesses[i]) ** 50;
+      squares += Math.log(guesses[i] / us) ** 2;
+      chances += chance;
+      regret += chance * Math.log(us / best);
     }
-    total += squares / mass - 0.8 * (sum / mass) ** 2;
+    total += squares / samples.length + (regret / chances) * Math.log10(best);
   }
   return total / problems.length;
 }
@@ -38,7 +41,7 @@ for (let factor = 2; factor > 1.02; factor **= 0.9)
       if (loss(tried) < least) [weights, least] = [tried, loss(tried)];
     }
 
-console.log(weights, `typical error ${Math.sqrt(least).toFixed(3)}`);
+console.log(weights, `loss ${least.toFixed(3)}`);
 for (const { problem, shape, samples, best } of problems) {
   const cost = ({ choice }: (typeof samples)[0]) => estimate(choice, shape, PROFILES.discrete.units, weights);
   const [chosen] = samples.toSorted((a, b) => cost(a) - cost(b));

@@ -45,25 +45,24 @@ export const stagedVectors = (t: Tiling): number => withPadding(t, paddingOf(t))
 
 /** In cycles, but for the last four, which are in microseconds. */
 export const WEIGHTS = {
-  multiply: 0.982,
-  sharedRead: 0.989,
-  fetch: 22.5,
-  maskedFetch: 67.7,
-  unpack: 6.72,
-  sharedPort: 2.14,
-  sharedWrite: 8.22,
-  line: 0.809,
-  sector: 0.2,
-  latency: 199,
-  directLatency: 183,
-  serial: 1.84,
-  store: 89.7,
-  meet: 61.7,
-  registers: 16.8,
-  launch: 2.93,
-  merge: 2.01,
-  scratch: 1.46e-6,
-  weightBytes: 3.94e-7,
+  multiply: 0.643,
+  sharedRead: 2.64,
+  fetch: 25.8,
+  maskedFetch: 48.5,
+  unpack: 6.75,
+  sharedPort: 3.05,
+  sharedWrite: 3.93,
+  line: 1.26,
+  latency: 223,
+  directLatency: 65.2,
+  serial: 2.47,
+  store: 102,
+  meet: 62.3,
+  registers: 7.98,
+  launch: 2.08,
+  merge: 2.86,
+  scratch: 0.00000108,
+  weightBytes: 4.8e-7,
 };
 
 const CYCLES_PER_US = 1750;
@@ -98,19 +97,13 @@ export function estimate(t: Tiling, { batches, M, N, K, run, masked }: GemmShape
     w.sharedPort * sharedReads +
     (stages ? w.sharedWrite * (loadsA + loadsB * run) : 0) +
     w.line * (loadsA * linesA + loadsB * linesB);
-  const traffic = w.sector * stepQuads * (tileRows + (4 * Math.max(tileQuads, 2)) / run);
 
   const registers =
     w.registers + 4 * (rows * quads + (stages ? rows + 4 * quads : 0) + loadsA + loadsB * (stages ? run : 1));
   const resident = Math.max(Math.min(Math.floor(REGISTER_FILE / (32 * warps * registers)), 32, 64 / warps), 1);
   const perUnit = Math.ceil(groups / units);
   const latency = Math.ceil(perUnit / resident) * ((stages ? w.latency : w.directLatency) + w.serial * instructions);
-  const step = worst(
-    latency,
-    Math.ceil((perUnit * warps) / 4) * instructions,
-    perUnit * warps * port,
-    (groups / units) * traffic,
-  );
+  const step = worst(latency, Math.ceil((perUnit * warps) / 4) * instructions, perUnit * warps * port);
   const ending =
     rows * quads * (w.store / slices + (slices > 1 ? w.meet : 0)) * Math.max((perUnit * warps) / 4, 1) +
     (w.meet * slices) / 4;

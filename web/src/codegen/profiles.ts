@@ -15,7 +15,6 @@ export interface Profile {
   /** Keep to WebGPU's default limits and features, whatever the device offers. */
   defaultLimits?: boolean;
   /** Overrides the rules, for tuning. */
-  firstSubmit?: number;
   gemm?: Tiling;
   attention?: AttentionTiling;
 }

@@ -16,6 +16,7 @@ const tiling = ([stages, rows, quads, tx, ty, slices, depth]: number[], parts = 
 
 /** Each wins for some shape in bench/tune: stages, rows, quads, tx, ty, slices, depth. */
 const FOR_MANY_ROWS = [
+  [2, 16, 2, 16, 8, 1, 2],
   [1, 8, 2, 16, 16, 1, 4],
   [1, 8, 2, 16, 8, 1, 4],
   [1, 8, 2, 8, 8, 1, 2],
@@ -50,7 +51,8 @@ const PARTS = [1, 2, 3, 4, 6, 8, 12, 16];
 const HOST_COST = 2.5;
 
 /** A tile with a row or three less for each thread may leave less of the last one empty. */
-const shorter = (tile: number[]): number[][] => (tile[1] === 8 ? [tile, tile.with(1, 7), tile.with(1, 5)] : [tile]);
+const shorter = (tile: number[]): number[][] =>
+  tile[1] === 8 && tile[4] <= 8 ? [tile, tile.with(1, 7), tile.with(1, 5)] : [tile];
 
 export function candidatesFor({ M, K }: GemmShape): Tiling[] {
   const tiles = M <= FEW_ROWS ? FOR_FEW_ROWS.map((tile) => tile.with(1, M)) : FOR_MANY_ROWS.flatMap(shorter);
@@ -112,13 +114,16 @@ export function chooseAttention(
     return { rows: 1, tx: profile.slowBarriers ? 64 : 256, ty: 1, parts };
   }
   if (all * keys <= 2048 * profile.units && !profile.slowBarriers) return { rows: 1, tx: 16, ty: 4, parts: 1 };
-  const tx = features > 32 && all < 256 * profile.units ? 16 : 8;
-  const groups = batches * Math.ceil(queries / 32);
+  // On an H100, 6 heads of 1,500 by 64 take 159 µs with six rows a thread, and 193 µs with four.
+  const middling = features > 32 && all < 256 * profile.units;
+  const rows = middling && features <= 64 && all >= 64 * profile.units ? 6 : 4;
+  const tx = middling && rows === 4 ? 16 : 8;
+  const groups = batches * Math.ceil(queries / 8 / rows);
   // Workgroups should come out even over the units, several to each. Parts must repay their merge.
   const time = (parts: number) =>
     (Math.ceil((groups * parts) / profile.units) + 1) *
     (Math.ceil(keys / parts / 4 / tx) + (parts > 1 ? 0.5 : 0)) *
     (parts > 1 ? 1.1 : 1);
   const parts = [1, 2, 3, 4].reduce((best, each) => (time(each) < time(best) ? each : best));
-  return { rows: 4, tx, ty: 8, parts };
+  return { rows, tx, ty: 8, parts };
 }

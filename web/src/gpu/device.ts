@@ -139,7 +139,6 @@ export async function openGpu(options: { device?: GPUDevice; profile?: ProfileNa
   const adapter = describeAdapter(device);
   const chosen = chooseProfile(options.profile, adapter);
   const profile = chosen.defaultLimits ? chosen : { ...optionalFeatures(device), ...chosen };
-  Object.assign(globalThis, { WAIT: (profile as { wait?: object }).wait });
   const most = capped(device.limits, profile.defaultLimits ? DEFAULT_LIMITS : USEFUL_LIMITS);
   const largestBinding = Math.floor(Math.min(most.maxStorageBufferBindingSize, most.maxBufferSize) / 16) * 16;
   const common = watched.get(device) ?? watch(device);

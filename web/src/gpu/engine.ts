@@ -5,7 +5,7 @@ import { missingOps } from "../lower/trace.js";
 import type { RunFacts } from "../lower/unknowns.js";
 import { compileInSteps, type Plan, type Target } from "../plan/plan.js";
 import type { PlanInfo } from "../types.js";
-import { Arena, afterFlush, Staging, storageBuffer } from "./buffers.js";
+import { Arena, afterFlush, Inbox, Staging, storageBuffer } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
 import { Executable, type Resources } from "./executable.js";
@@ -56,6 +56,7 @@ export class Engine {
       gpu,
       status,
       arena: new Arena(gpu),
+      inbox: new Inbox(gpu),
       staging: new Staging(gpu),
       weights: new Weights(gpu, status),
     };
@@ -110,10 +111,11 @@ export class Engine {
   }
 
   private release(): void {
-    const { arena, staging, weights, status } = this.resources;
+    const { arena, inbox, staging, weights, status } = this.resources;
     for (const executable of [...this.executables.values()].flat()) executable.sequence.dispose();
     this.executables.clear();
     arena.clear();
+    inbox.dispose();
     staging.dispose();
     weights.dispose();
     status?.destroy();

@@ -6,7 +6,7 @@ import { Tensor } from "../lower/tensor.js";
 import { scalarIn } from "../lower/unknowns.js";
 import { bytesFor } from "../plan/memory.js";
 import type { Plan } from "../plan/plan.js";
-import { type Arena, afterFlush, type Copy, type Staging, upload } from "./buffers.js";
+import { type Arena, afterFlush, type Copy, type Inbox, type Staging } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
 import { Sequence } from "./sequence.js";
@@ -16,10 +16,14 @@ import type { Weights } from "./weights.js";
 export interface Resources {
   gpu: Gpu;
   arena: Arena;
+  inbox: Inbox;
   staging: Staging;
   weights: Weights;
   status: GPUBuffer;
 }
+
+/** How many dispatches the first submit holds. Each later one holds twice as many as the last. */
+const FIRST_SUBMIT = 24;
 
 export const wordsOf = (x: Tensor, bytes: ArrayBuffer) =>
   x.type === "f32" ? new Float32Array(bytes) : new Int32Array(bytes);
@@ -69,9 +73,9 @@ export class Executable {
     );
   }
 
-  /** Sizes the buffers and uniforms for a run, and sends its inputs. */
-  setUp(unknowns: readonly number[], inputs: readonly RunInput[]): void {
-    const { gpu, arena, status } = this.resources;
+  /** Sizes the buffers and uniforms for a run, and submits its inputs, followed by what `then` gives. */
+  setUp(unknowns: readonly number[], inputs: readonly RunInput[], then = (): GPUCommandBuffer[] => []): void {
+    const { gpu, arena, inbox, status } = this.resources;
     const before = this.unknowns;
     if (!before || unknowns.some((value, i) => !Object.is(value, before[i]))) {
       this.sizes = this.activationBytes(unknowns);
@@ -83,22 +87,27 @@ export class Executable {
       for (const position of this.plan.perRun.keys()) this.sequence.bind(position, this.bufferOf, status);
       [this.generation, this.ahead] = [arena.generation, undefined];
     }
-    let encoder: GPUCommandEncoder | undefined;
-    for (const [position, tensor] of this.inputs) {
-      const input = inputs[position];
-      if ("data" in input) upload(gpu, this.bufferOf(tensor), 0, input.data as ArrayBufferView);
-      else {
-        encoder ??= gpu.device.createCommandEncoder();
-        encoder.copyBufferToBuffer(input.buffer, 0, this.bufferOf(tensor), 0, 4 * I.valueIn(tensor.numel, unknowns));
-      }
-    }
-    if (encoder) gpu.device.queue.submit([encoder.finish()]);
+    const encoder = gpu.device.createCommandEncoder();
+    const onHost = this.inputs.flatMap(([position, tensor]) => {
+      const [input, to] = [inputs[position], this.bufferOf(tensor)];
+      if ("data" in input) return [{ to, data: input.data as ArrayBufferView }];
+      encoder.copyBufferToBuffer(input.buffer, 0, to, 0, 4 * I.valueIn(tensor.numel, unknowns));
+      return [];
+    });
+    const closed = inbox.send(encoder, onHost);
+    gpu.device.queue.submit([encoder.finish(), ...then()]);
+    if (closed) inbox.reopen();
   }
 
   /** All is submitted before this first awaits. */
   async run(unknowns: readonly number[], inputs: readonly RunInput[], deliver?: Deliver): Promise<RunOutput[]> {
     const { gpu, staging, status } = this.resources;
-    this.setUp(unknowns, inputs);
+    let commands: GPUCommandBuffer[] = [];
+    this.setUp(unknowns, inputs, () => {
+      commands = this.ahead ?? this.encode();
+      this.ahead = undefined;
+      return commands.length > 1 ? commands.splice(0, 1) : [];
+    });
     const encoder = gpu.device.createCommandEncoder();
     const copies: Copy[] = [{ buffer: status, bytes: 4 }];
     const deliveries = this.plan.outputs.map((output, position) => {
@@ -108,11 +117,9 @@ export class Executable {
       encode?.(encoder);
       return { buffer, copy: read ? copies.push(copy) - 1 : undefined };
     });
-    const commands = this.ahead ?? this.encode();
     const last = commands.splice(-1);
     for (const each of commands) gpu.device.queue.submit([each]);
     const reading = staging.read(encoder, copies, last, this.pace);
-    this.ahead = undefined;
     await afterFlush();
     if (this.generation === this.resources.arena.generation) this.ahead ??= this.encode();
     const contents = await reading;
@@ -134,11 +141,7 @@ export class Executable {
     const { gpu, status } = this.resources;
     const count = this.plan.perRun.length;
     const commands: GPUCommandBuffer[] = [];
-    for (
-      let start = 0, length = gpu.profile.firstSubmit ?? 16;
-      start === 0 || start < count;
-      start += length, length *= 2
-    ) {
+    for (let start = 0, length = FIRST_SUBMIT; start === 0 || start < count; start += length, length *= 2) {
       const encoder = gpu.device.createCommandEncoder();
       if (start === 0) encoder.clearBuffer(status);
       this.sequence.encode(encoder, start, Math.min(start + length, count));

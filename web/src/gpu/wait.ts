@@ -32,17 +32,16 @@ async function nudge(device: GPUDevice, waits: Waits): Promise<void> {
       port1.onmessage = resolve;
       port2.postMessage(null);
     });
-  const tune = (globalThis as { WAIT?: { gap?: number; most?: number; bare?: boolean } }).WAIT;
   let unanswered = 0;
   const answered = () => unanswered--;
   for (let nudged = performance.now(); waits.due.size > 0; ) {
     const now = performance.now();
     const late = now - [...waits.due][0].at;
-    if (late >= 0 && now - nudged >= (tune?.gap ?? GAP_MS) && unanswered < (tune?.most ?? MOST_UNANSWERED)) {
+    if (late >= 0 && now - nudged >= GAP_MS && unanswered < MOST_UNANSWERED) {
       nudged = now;
       unanswered++;
       device.pushErrorScope("internal");
-      if (!tune?.bare) device.queue.submit([]);
+      device.queue.submit([]);
       device.popErrorScope().then(answered, answered);
     }
     const isFar = late < -TIMER_SLACK_MS || late > MOST_BUSY_MS;
