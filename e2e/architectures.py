@@ -85,11 +85,13 @@ TEXT = [
     _text("DistilBertModel", {"dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 48}),
     _text("AlbertModel", BLOCK | {"embedding_size": 16}),
     _text(
-        "DebertaV2Model", BLOCK | {"relative_attention": True, "pos_att_type": "p2c|c2p", "position_buckets": 8}, False
+        "DebertaV2Model",
+        BLOCK | {"relative_attention": True, "pos_att_type": "p2c|c2p", "position_buckets": 8},
+        dynamic=False,
     ),
     _text("ModernBertModel", BLOCK | {"local_attention": 8, "cls_token_id": 1, "sep_token_id": 2}),
     _text("T5EncoderModel", {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}),
-    _text("GPT2LMHeadModel", LAYERS),
+    _text("GPT2LMHeadModel", LAYERS, dynamic=False),  # with a varying batch, torch fails to decompose it
     _text("LlamaForCausalLM", DECODER),
     _text("Qwen3ForCausalLM", DECODER),
     _text("Gemma2ForCausalLM", DECODER | {"sliding_window": 4}),

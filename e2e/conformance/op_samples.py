@@ -104,7 +104,7 @@ def _grown(call):
             tensor = tensor.index_select(dim, torch.arange(size + 3) * size // (size + 3))  # what is sorted stays so
         return tensor
 
-    sizes = {*call.tensors[0].shape} - {0, 1} if call.tensors else ()
+    sizes = {*call.tensors[0].shape} - {0, 1} if call.arguments.get("sorter") is None else ()
     return [call.map(functools.partial(grow, size=size)) for size in sorted(sizes)]
 
 

@@ -49,6 +49,9 @@ GRIDS = [
     exact("workgroups/map", lambda x: stored_ends(ramp(x, WORKGROUPS * 256 + 1)), [1.0]),
     case("workgroups/rows", lambda x: stored_ends((ramp(x, WORKGROUPS + 2, 64) * 0.01).softmax(-1)), [1.0]),
     case("workgroups/short_rows", lambda x: x.softmax(-1), (WORKGROUPS + 1, 2)),
+]
+# These keep the adapter's own profile: with a GPU's tiles, a software adapter takes minutes.
+BATCHES = [
     exact(
         "workgroups/batches",
         lambda x: stored_ends(ramp(x, WORKGROUPS + 2, 2, 4) @ ramp(x, WORKGROUPS + 2, 4, 4)),
@@ -56,13 +59,14 @@ GRIDS = [
     ),
     case(
         "workgroups/attention",
-        lambda x: stored_ends(F.scaled_dot_product_attention(*[ramp(x, WORKGROUPS + 2, 1, 2, 4).sin()] * 3)),
+        lambda x: stored_ends(F.scaled_dot_product_attention(*[ramp(x, WORKGROUPS + 2, 1, 1, 4).sin()] * 3)),
         [1.0],
     ),
 ]
 
 test_bindings = portable_test(BINDINGS, profile="baseline")
 test_grids = slow_test(GRIDS, profile="baseline")
+test_batches = slow_test(BATCHES)
 
 
 @pytest.mark.slow

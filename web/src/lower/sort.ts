@@ -59,17 +59,20 @@ function leastPositions(keys: Tensor, count: Int): Tensor {
       return { position, key: keys.at([row, position.toIndex(length)]) };
     };
     const groupOf = (run: Int): Int => (last ? 0 : I.div(run, ways));
-    const places = compute(earlier.shape, "int32", ([row, run, slot]) => {
-      const own = entry(row, run, slot);
-      return fold("add", [last ? runCount : ways], ([way]) => {
-        const other = I.add(I.mul(groupOf(run), ways), way);
-        return countPassing(slots, (probe) => {
-          const { key, position } = entry(row, other, probe);
-          const isBefore = key.lt(own.key).or(key.eq(own.key).and(position.lt(own.position)));
-          return isBefore.and(int(probe).lt(int(heldBy(other))));
-        });
+    const merged = last ? runCount : ways;
+    const lesser = ([row, run, slot, way]: Int[]): Expr => {
+      const [own, other] = [entry(row, run, slot), I.add(I.mul(groupOf(run), ways), way)];
+      return countPassing(slots, (probe) => {
+        const { key, position } = entry(row, other, probe);
+        const isBefore = key.lt(own.key).or(key.eq(own.key).and(position.lt(own.position)));
+        return isBefore.and(int(probe).lt(int(heldBy(other))));
       });
-    });
+    };
+    // Each bisection gets a thread: all of them in one make a shader that takes seconds to compile.
+    const counts = stretch > 1 && compute([...earlier.shape, merged], "int32", lesser, { keep: true });
+    const places = compute(earlier.shape, "int32", (index) =>
+      fold("add", [merged], ([way]) => (counts ? counts.at([...index, way]) : lesser([...index, way]))),
+    );
     const moves = write(earlier.shape, ([row, run, slot]) => {
       const place = places.at([row, run, slot]);
       return {

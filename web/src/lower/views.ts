@@ -1,6 +1,6 @@
 // Tensors that rearrange another's elements. They cost no dispatch.
 import type { DType } from "../graph/graph.js";
-import { cast } from "./dtypes.js";
+import { cast, typeOf } from "./dtypes.js";
 import { asInt, constant, type Expr, int } from "./expr.js";
 import { demand, isAlwaysWithin, isEqual, isLess, showShape } from "./guards.js";
 import type { Int } from "./int.js";
@@ -128,7 +128,7 @@ export function convert(x: Tensor, dtype: DType): Tensor {
 }
 
 export const filled = (shape: readonly Int[], dtype: DType, value: number): Tensor =>
-  compute(shape, dtype, () => constant(value, "f32"));
+  compute(shape, dtype, () => constant(value, typeOf(dtype)));
 
 /** The writes that lay `parts` end to end along `dim`. */
 export function joinPieces(parts: readonly Tensor[], dim: number): { shape: Int[]; starts: Int[]; pieces: Write[] } {

@@ -6,7 +6,7 @@ import * as I from "../int.js";
 import type { Context, OpTable } from "../op.js";
 import { nonzeroPositions } from "../scan.js";
 import { compute, range, type Tensor } from "../tensor.js";
-import { broadcastShapes, broadcastTo, checkedIndex, reshape, view, wrapDim } from "../views.js";
+import { broadcastShapes, broadcastTo, checkedIndex, filled, reshape, view, wrapDim } from "../views.js";
 
 export type Indices = readonly (Tensor | undefined)[];
 
@@ -37,20 +37,42 @@ export function withoutMasks(context: Context, x: Tensor, indices: Indices): Ind
   return plain;
 }
 
+/** A kernel reads few tensors, so more lists of positions than this are first merged into one. */
+const MOST_LISTS = 4;
+
+function coordinatesFrom(lists: readonly Tensor[], sizes: readonly Int[]): (index: readonly Int[]) => Int[] {
+  const coordinate = (d: number, index: readonly Int[]) => checkedIndex(lists[d].at(index), sizes[d], true);
+  if (lists.length <= MOST_LISTS) return (index) => lists.map((_, d) => coordinate(d, index));
+  const { shape } = lists[0];
+  const flat = sizes.reduce<Tensor>(
+    (outer, size, d) =>
+      compute(shape, "int32", (index) =>
+        outer
+          .at(index)
+          .mul(int(size))
+          .add(int(coordinate(d, index))),
+      ),
+    filled(shape, "int32", 0),
+  );
+  return (index) => I.unravel(flat.at(index).toIndex(I.product(sizes)), sizes);
+}
+
 /** NumPy's advanced indexing: the shape of `x[indices]`, and where each of its elements lies in `x`. */
 export function advancedIndex(x: Tensor, indices: Indices): { shape: Int[]; source: (index: readonly Int[]) => Int[] } {
   const indexed = range(indices.length).filter((d) => indices[d]);
   const plain = range(x.rank).filter((d) => !indices[d]);
   const block = broadcastShapes(...indices.flatMap((each) => (each ? [each.shape] : [])));
-  const positions = indices.map((each) => each && broadcastTo(each, block));
+  const sizes = indexed.map((d) => x.shape[d]);
+  const lists = indexed.map((d) => broadcastTo(indices[d] as Tensor, block));
+  const coordinates = coordinatesFrom(lists, sizes);
   // The indices' dimensions stay in place if the indexed ones are adjacent, and else go first.
   const start = indexed[indexed.length - 1] - indexed[0] < indexed.length ? indexed[0] : 0;
   const source = (index: readonly Int[]): Int[] => {
-    const [inBlock, rest] = [index.slice(start, start + block.length), index.toSpliced(start, block.length)];
-    return x.shape.map((size, d) => {
-      const position = positions[d];
-      return position ? checkedIndex(position.at(inBlock), size, true) : rest[plain.indexOf(d)];
-    });
+    const [picked, rest] = [
+      coordinates(index.slice(start, start + block.length)),
+      index.toSpliced(start, block.length),
+    ];
+    return range(x.rank).map((d) => picked[indexed.indexOf(d)] ?? rest[plain.indexOf(d)]);
   };
   return { shape: plain.map((d) => x.shape[d]).toSpliced(start, 0, ...block), source };
 }
