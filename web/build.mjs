@@ -7,6 +7,9 @@ import project from "../package.json" with { type: "json" };
 // A page is a folder under web/ with index.html and main.ts. It becomes NAME.html and NAME.js.
 const PAGES = ["harness", "report", "demo"];
 
+// The libraries whose code is in the build.
+const BUNDLED = ["flatbuffers", "@huggingface/tokenizers", "@huggingface/jinja"];
+
 // Everything else loads the built core, the very file that users get, rather than a copy of its own.
 const builtCore = {
   name: "built-core",
@@ -60,7 +63,9 @@ const builds = await Promise.all([
 // A running server, or a second build, never sees half a file.
 await mkdir("web/dist", { recursive: true });
 const version = { path: "web/dist/version.txt", contents: project.version };
-for (const { path, contents } of [version, ...builds.flatMap((result) => result.outputFiles)]) {
+const licence = async (name) => `${name}\n\n${await readFile(`node_modules/${name}/LICENSE`, "utf8")}`;
+const notices = { path: "web/dist/NOTICES.txt", contents: (await Promise.all(BUNDLED.map(licence))).join("\n\n") };
+for (const { path, contents } of [version, notices, ...builds.flatMap((result) => result.outputFiles)]) {
   const partial = `web/dist/.${basename(path)}.${process.pid}`;
   await writeFile(partial, contents);
   await rename(partial, path);
