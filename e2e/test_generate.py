@@ -22,7 +22,7 @@ def params(*rows):
     ("family", "quantize", "precision"),
     params(
         ("llama", None, "f32", ()),
-        ("gemma3", None, "f32", ()),
+        ("gemma3", None, "f32", slow),
         ("qwen3", "int4", "f32", ()),
         ("gpt2", "int8", "f32", ()),
         ("t5", None, "f32", ()),
