@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { CheckedBuffer } from "../src/format/flatbuffer.js";
 import { Program, Tensor } from "../src/format/generated/program.js";
 import { Budget, MAX_ELEMENTS, MAX_ITEMS, MAX_RANK } from "../src/format/limits.js";
+import { checkLoops } from "../src/graph/loops.js";
 import { compile, read, sample } from "./pipeline.js";
 
 /** Vtable positions. */
@@ -58,14 +59,25 @@ test("tables that are listed many times count each time", async () => {
   await assert.rejects(read(withMethods(MAX_ITEMS / 20)), { code: "limit", message: /items/ });
 });
 
-test("a loop that never ends", async () => {
+test("a loop must count its trips", async () => {
+  const [{ instructions }] = (await read(sample("control"))).methods;
+  const at = instructions.findLastIndex((each) => each.op === "prim.add");
+  const { args } = instructions[at];
+  const changes = [
+    [at, { args: [args[0], 0] }],
+    [at - 1, { outputs: [args[0].ref] }],
+    [at + 1, { op: "prim.lt" }],
+    [at + 2, { unless: false }],
+    [at + 2, { target: at + 1 }],
+  ];
+  for (const [position, change] of changes) {
+    const changed = instructions.with(position, { ...instructions[position], ...change });
+    assert.throws(() => checkLoops(changed, new Budget()), /doesn't count/);
+  }
+});
+
+test("trips of a loop", async () => {
   const [method] = (await read(sample("control"))).methods;
-  const loop = method.instructions.findLast((each) => each.kind === "jump");
-  loop.unless = false;
-  method.instructions.splice(
-    method.instructions.findLastIndex((each) => each.op === "prim.add"),
-    1,
-    { kind: "move", from: 0, to: 18 },
-  );
+  for (const value of method.values) if (`${value.shape}` === "2,4") value.shape = [2 ** 20, 4];
   assert.throws(() => compile(method), { code: "limit", message: /instructions/ });
 });

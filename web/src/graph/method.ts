@@ -6,6 +6,7 @@ import { corrupt, newerSchema, present, unsupported } from "../format/refusals.j
 import { type Delegate, elementCount, isRef, type MethodBuilder } from "./builder.js";
 import { COMPLEX64, FLOAT32, FLOAT64, MAY_GIVE_FLOAT64, MAY_USE_COMPLEX, refuseFloat64 } from "./dtypes.js";
 import type { Jump, Method } from "./graph.js";
+import { checkLoops } from "./loops.js";
 import { isInPlace, mutatedArguments, opName } from "./names.js";
 import { leafKeys } from "./pytree.js";
 import { Registers } from "./registers.js";
@@ -154,6 +155,7 @@ export function readMethod(plan: fb.ExecutionPlan, builder: MethodBuilder, deleg
   }
   starts.push(builder.instructions.length);
   for (const jump of jumps) jump.target = present(starts[jump.target], "the target of a jump");
+  checkLoops(builder.instructions, builder.budget);
 
   const outputs = outputIds.map((index) => registers.read(index));
   const { name, values, instructions } = builder;
