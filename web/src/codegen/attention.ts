@@ -2,7 +2,7 @@
 import tiledTemplate from "../../../wgsl/attention.wgsl";
 import rowTemplate from "../../../wgsl/attention_row.wgsl";
 import { dotOf } from "../fuse/roles.js";
-import { allOf, type Expr, fold, named, op, reduceOver } from "../lower/expr.js";
+import { allOf, type Expr, fold, int, named, op, reduceOver } from "../lower/expr.js";
 import type { Int } from "../lower/int.js";
 import * as I from "../lower/int.js";
 import { extentOf, type Reduction, substitute } from "../lower/rewrite.js";
@@ -19,8 +19,10 @@ import { type AttentionTiling, chooseAttention, FEW_QUERIES } from "./tiling.js"
 /** A part's results are followed by its peak and its total, and padding to a quad. */
 const STATISTICS = 4;
 
-const normalized = (sum: Expr, total: Expr, { def }: Reduction): Expr =>
-  def.reducer === "attendOrZero" ? total.eq(0).select(0, sum.div(total)) : sum.div(total);
+function normalized(sum: Expr, total: Expr, { def }: Reduction): Expr {
+  const isZero = def.reducer === "attendOrZero" ? total.eq(0) : int(extentOf(def.vars)).lt(1);
+  return isZero.select(0, sum.div(total));
+}
 
 /** Defines `score(batch, row, chunk, dots)` for `width` keys. Keys past the end get -inf. */
 function defineScore(shader: Shader, score: Expr, dot: Expr, [batch, rows, keys]: Axis[], width: number): void {

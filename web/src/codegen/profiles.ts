@@ -14,7 +14,7 @@ export interface Profile {
   matrices?: Matrices;
   /** Keep to WebGPU's default limits and features, whatever the device offers. */
   defaultLimits?: boolean;
-  /** Overrides the rules, for tuning. */
+  /** Override the rules, for tuning and for tests. */
   gemm?: Tiling;
   attention?: AttentionTiling;
 }

@@ -16,8 +16,14 @@ const MOST_UNROLLED_TURNS = 4;
 /** A longer sum in one thread would lose accuracy. */
 const LONGEST_SHARE = 1024;
 
-function chooseTeam(rows: number, length: number, contiguous: boolean, profile: Profile): Team {
-  const forLength = powerOfTwoAbove(length / (profile.slowBarriers ? LONGEST_SHARE : contiguous ? 16 : 256));
+/** Past this length, `lower/reduce.ts` cuts rows into parts, or the plan is compiled again. */
+const LONGEST_UNFORESEEN = 16384;
+
+function chooseTeam(rows: number, length: number, longest: number, contiguous: boolean, profile: Profile): Team {
+  const forSpeed = profile.slowBarriers ? 1 : length / (contiguous ? 16 : 256);
+  const forLength = powerOfTwoAbove(
+    Math.max(forSpeed, Math.max(length, Math.min(longest, LONGEST_UNFORESEEN)) / LONGEST_SHARE),
+  );
   const toFill = Math.min(powerOfTwoAbove(profile.threads / rows), powerOfTwoAbove(length / 4));
   const neighbours = contiguous ? 1 : Math.min(powerOfTwoAbove(rows), rows >= 32 * profile.units ? 32 : 8);
   const lanes = Math.min(profile.slowBarriers ? forLength : Math.max(forLength, toFill), 256 / neighbours);
@@ -40,7 +46,13 @@ export function reduceKernel(shader: Shader, main: Reduction): Kernel {
   const contiguous = nearest(main.def.vars) <= nearest(rows);
   const rowCount = extentOf(rows);
   const length = Math.max(I.typical(extentOf(main.def.vars)), I.typical(extentOf(columns)));
-  const team = chooseTeam(I.typical(rowCount), length, contiguous, surroundings.profile);
+  const team = chooseTeam(
+    I.typical(rowCount),
+    length,
+    I.highest(extentOf(main.def.vars)),
+    contiguous,
+    surroundings.profile,
+  );
 
   const groups = I.ceilDiv(rowCount, team.threads / team.lanes);
   // A folded grid has whole spare workgroups.

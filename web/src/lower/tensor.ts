@@ -85,6 +85,7 @@ export class Tensor {
   }
 
   at(index: readonly Int[]): Expr {
+    if (index.length !== this.rank) throw new RangeError(`a tensor has rank ${this.rank}, not ${index.length}`);
     if (this.numel === 0) return constant(0, this.type);
     const { source } = this;
     if (source.kind === "computed" && !source.keep && isFree(source.value)) return this.expand(index);

@@ -29,8 +29,8 @@ export interface Trace {
   slots: Slot[];
 }
 
-/** Loops are unrolled, up to this many instructions in all. */
-const MOST_STEPS = 200_000;
+/** Loops are unrolled, and may add this many instructions. */
+const MOST_REPEATED = 50_000;
 
 class NeedsValue {
   constructor(readonly tensor: Tensor) {}
@@ -88,7 +88,8 @@ class Tracer {
   private execute(): void {
     const { instructions } = this.method;
     for (let next = 0, steps = 0; next < instructions.length; steps++) {
-      if (steps > MOST_STEPS) throw new WebPteError("limit", `the method runs more than ${MOST_STEPS} instructions`);
+      if (steps > instructions.length + MOST_REPEATED)
+        throw new WebPteError("limit", `the method's loops repeat more than ${MOST_REPEATED} instructions`);
       const position = next++;
       const instruction = instructions[position];
       if (instruction.kind === "call") this.call(instruction, position);
