@@ -6,7 +6,7 @@ import { corrupt, newerSchema, present, unsupported } from "../format/refusals.j
 import type { Region } from "../format/source.js";
 import { checkedShape, elementCount, type MethodBuilder, type Slot } from "./builder.js";
 import { COMPLEX64, dtypeOf, FLOAT64 } from "./dtypes.js";
-import { type Argument, BYTES_PER_ELEMENT, type Ref, type TensorValue } from "./graph.js";
+import { type Argument, BYTES_PER_ELEMENT, type Ref, type ScalarValue, type TensorValue } from "./graph.js";
 
 /** The arena in which `share_mutable_buffers` puts the buffers that methods share. */
 const SHARED_ARENA = 2;
@@ -209,6 +209,12 @@ export class Registers {
 
   private readSingle(index: number): Argument {
     const tensor = this.tensor(index);
+    const input = this.kind(index) === fb.KernelTypes.Null && this.refs.get(index);
+    if (input) {
+      // An integer input that may vary is saved as None too. Nothing reads one that really is None.
+      delete (this.builder.values[input.ref] as ScalarValue).fixed;
+      return input;
+    }
     if (!tensor) return this.overwritten.has(index) || this.filled.has(index) ? this.ref(index) : this.literal(index);
     if (this.holds(index)) return this.ref(index);
     if (!tensor.bytes) return this.builder.compute("empty", [tensor.shape], dtypeOf(tensor.table.scalarType()));
@@ -226,9 +232,16 @@ export class Registers {
   }
 
   input(index: number): Ref {
-    if (this.kind(index) !== fb.KernelTypes.Null && this.kind(index) !== fb.KernelTypes.String)
-      return this.write(index);
-    return this.builder.add({ kind: "scalar", type: "int", initial: 0, fixed: this.literal(index) as string | null });
+    const kind = this.kind(index);
+    if (kind !== fb.KernelTypes.Null && kind !== fb.KernelTypes.String) return this.write(index);
+    const ref = this.builder.add({
+      kind: "scalar",
+      type: "int",
+      initial: 1,
+      fixed: this.literal(index) as string | null,
+    });
+    if (kind === fb.KernelTypes.Null) this.refs.set(index, ref);
+    return ref;
   }
 
   /** A value as the place for a result. */
