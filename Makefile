@@ -50,7 +50,8 @@ test-generate: setup
 	$(BIN)/pytest -m slow e2e/test_generate.py e2e/test_generate_real.py e2e/test_quantize.py e2e/test_export_command.py
 
 conformance: setup
-	$(PYTEST) -m slow e2e/conformance e2e/formats --ignore e2e/formats/test_real_files.py
+	$(PYTEST) -m slow e2e/conformance e2e/formats --ignore e2e/formats/test_real_files.py --junitxml .cache/conformance.xml
+	$(BIN)/python e2e/conformance/operators_doc.py .cache/conformance.xml
 
 fuzz: build
 	WEBPTE_FUZZ=100000 node web/test/run.mjs web/test/fuzz.test.ts

@@ -91,7 +91,9 @@ TEXT = [
     ),
     _text("ModernBertModel", BLOCK | {"local_attention": 8, "cls_token_id": 1, "sep_token_id": 2}),
     _text("T5EncoderModel", {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}),
-    _text("GPT2LMHeadModel", LAYERS, dynamic=False),  # with a varying batch, torch fails to decompose it
+    _text(
+        "GPT2LMHeadModel", LAYERS | {"attn_implementation": "eager"}, dynamic=False
+    ),  # torch can't decompose its SDPA
     _text("LlamaForCausalLM", DECODER),
     _text("Qwen3ForCausalLM", DECODER),
     _text("Gemma2ForCausalLM", DECODER | {"sliding_window": 4}),

@@ -4,7 +4,10 @@ from architectures import ARCHITECTURES
 from sweeps import portable_test, slow_test
 
 QUICK = [case for case in ARCHITECTURES if case.name == "PoolFormerModel"]
+STOCK_VULKAN_CRASHES = {"ModernBertModel"}
 
 test_one = portable_test(QUICK)
 test_portable = slow_test([case for case in ARCHITECTURES if case not in QUICK])
-test_vulkan = slow_test(ARCHITECTURES, "stock-vulkan", delegated="partly")
+test_vulkan = slow_test(
+    [case for case in ARCHITECTURES if case.name not in STOCK_VULKAN_CRASHES], "stock-vulkan", delegated="partly"
+)

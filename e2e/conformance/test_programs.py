@@ -90,10 +90,11 @@ FURTHER = [
         dynamic=[ROWS],
         more=[((5, 2),), ((4, 2),)],
     ),
+    # ExecuTorch takes the example's size as the bound of what a map runs over.
     case(
         "map/dynamic",
         lambda xs: each_row(xs, xs[0] * 2),
-        (3, 4),
+        (9, 4),
         dynamic=[ROWS],
         more=[((7, 4),), ((2, 4),)],
     ),

@@ -3,7 +3,7 @@ import { type Expr, float, int } from "../expr.js";
 import { demand, isEqual } from "../guards.js";
 import * as I from "../int.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
-import { floats, type Operand, pointwise } from "../pointwise.js";
+import { floats } from "../pointwise.js";
 import { any, countOf, type Dims, dimsOf, dropDims, mean, reduce } from "../reduce.js";
 import { accumulated } from "../scan.js";
 import { findExtreme, placed } from "../sort.js";
@@ -83,16 +83,6 @@ function pairDistances(_: Context, x: Tensor, p = 2): Tensor {
   return placed([pairsBefore(n)], "float32", pairs);
 }
 
-function allClose(_: Context, a: Tensor, b: Tensor, rtol: Operand = 1e-5, atol: Operand = 1e-8, equalNan = false) {
-  const differs = (x: Expr, y: Expr, relative: Expr, absolute: Expr): Expr => {
-    const gap = x.sub(y).call("abs");
-    const close = x.eq(y).or(gap.le(y.call("abs").mul(relative).add(absolute)).and(gap.test("is_inf").not()));
-    return (equalNan ? close.or(x.test("is_nan").and(y.test("is_nan"))) : close).not();
-  };
-  const flags = reshape(pointwise("bool", [a, b, rtol, atol], differs, "f32"), [-1]);
-  return pointwise("bool", [any(flags, [0])], (some) => some.not());
-}
-
 export const REDUCTIONS: OpTable = {
   sum: total("add"),
   prod: total("mul"),
@@ -110,5 +100,4 @@ export const REDUCTIONS: OpTable = {
   var_mean: varianceAndMean,
   _cdist_forward: (_, a: Tensor, b: Tensor, p: number) => distances(a, b, p),
   _pdist_forward: pairDistances,
-  allclose: allClose,
 };
