@@ -90,12 +90,12 @@ function includeMatrices(
   });
 }
 
-/** Whether every float that a factor is made from is a float16. */
-function isHalf(factor: Expr): boolean {
-  const floats = nodesOf([factor]).filter((x) => x.type === "f32" && (isLoad(x) || x.args[0]?.type === "i32"));
-  return (
-    floats.length > 0 && floats.every((x) => (isLoad(x) ? x.def.tensor.dtype === "float16" : x.is("unpack_float16")))
-  );
+/** Whether a factor's values are float16 ones. */
+function isHalf(x: Expr): boolean {
+  if (x.is("mask")) return x.args.slice(1).every(isHalf);
+  return isLoad(x)
+    ? x.def.tensor.dtype === "float16"
+    : x.is("unpack_float16") || x.is("round_half") || x.constant === 0;
 }
 
 function tiled(

@@ -3,6 +3,7 @@ import template from "../../../wgsl/reduce.wgsl";
 import { Layout } from "../fuse/layout.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
+import { LONG_SUM } from "../lower/matmul.js";
 import { bindFlat, extentOf, type Reduction } from "../lower/rewrite.js";
 import { range } from "../lower/tensor.js";
 import { inMemoryOrder, mainAddress, powerOfTwoAbove } from "./access.js";
@@ -16,14 +17,9 @@ const MOST_UNROLLED_TURNS = 4;
 /** A longer sum in one thread would lose accuracy. */
 const LONGEST_SHARE = 1024;
 
-/** Past this length, `lower/reduce.ts` cuts rows into parts, or the plan is compiled again. */
-const LONGEST_UNFORESEEN = 16384;
-
 function chooseTeam(rows: number, length: number, longest: number, contiguous: boolean, profile: Profile): Team {
   const forSpeed = profile.slowBarriers ? 1 : length / (contiguous ? 16 : 256);
-  const forLength = powerOfTwoAbove(
-    Math.max(forSpeed, Math.max(length, Math.min(longest, LONGEST_UNFORESEEN)) / LONGEST_SHARE),
-  );
+  const forLength = powerOfTwoAbove(Math.max(forSpeed, Math.max(length, Math.min(longest, LONG_SUM)) / LONGEST_SHARE));
   const toFill = Math.min(powerOfTwoAbove(profile.threads / rows), powerOfTwoAbove(length / 4));
   const neighbours = contiguous ? 1 : Math.min(powerOfTwoAbove(rows), rows >= 32 * profile.units ? 32 : 8);
   const lanes = Math.min(profile.slowBarriers ? forLength : Math.max(forLength, toFill), 256 / neighbours);

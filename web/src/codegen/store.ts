@@ -1,10 +1,10 @@
 // Writes a few elements of a step's target, four at a time where they are neighbours.
 import type { Step } from "../fuse/inline.js";
 import { narrow } from "../lower/dtypes.js";
-import { allOf, type Expr, int, named } from "../lower/expr.js";
+import { allOf, constant, type Expr, identity, int, named, type Reducer } from "../lower/expr.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { type Bindings, intOf, rewriter, substituter } from "../lower/rewrite.js";
+import { type Bindings, intOf, nodesOf, rewriter, substituter } from "../lower/rewrite.js";
 import { asQuad, type Emitter } from "./emit.js";
 import { type Shader, wordType } from "./shader.js";
 
@@ -63,16 +63,28 @@ export function quadOf(addresses: readonly Int[]): Int | undefined {
   return adjacent && first?.lane === 0 ? first.quad : undefined;
 }
 
+/** What leaves a value as it is under the op that joins `old` and `held` in `merged`. */
+function neutralOf(merged: Expr, [old, held]: Expr[]): Expr {
+  const joining = nodesOf([merged]).filter((x) => x.type === old.type && x.args[0] === old && x.args[1] === held);
+  const { name } = joining[0].def as { name: string };
+  return old.type === "bool" ? constant(+(name === "and"), "i32") : identity(name as Reducer, old.type);
+}
+
+/**
+ * A thread takes the element, leaving a neutral one, and puts back the merged value. Whatever it displaces, it merges in
+ * turn. Unlike with compare-and-swap, many threads can succeed at once, so writes to one element don't take n² attempts.
+ */
 function combineAtomically(emitter: Emitter, address: string, value: string): void {
   const { target, combine } = emitter.shader.step;
   const type = wordType(target);
-  const operands = [named(`bitcast<${type}>(seen)`, type), named(value, type)].map((x) => x.to(target.type));
-  const merged = narrow((combine as NonNullable<typeof combine>)(operands[0], operands[1]), target.dtype).to(type);
-  emitter.block(`for (var seen = atomicLoad(&result[${address}]); ; )`, () => {
-    const bits = `bitcast<u32>(${emitter.value(merged)})`;
-    emitter.line(`let attempt = atomicCompareExchangeWeak(&result[${address}], seen, ${bits});`);
-    emitter.line("if (attempt.exchanged) { break; }");
-    emitter.line("seen = attempt.old_value;");
+  const operands = ["taken", "held"].map((name) => named(`bitcast<${type}>(${name})`, type).to(target.type));
+  const merged = (combine as NonNullable<typeof combine>)(operands[0], operands[1]);
+  const neutral = `bitcast<u32>(${emitter.value(neutralOf(merged, operands))})`;
+  emitter.block(`for (var held = bitcast<u32>(${value}); ; )`, () => {
+    emitter.line(`let taken = atomicExchange(&result[${address}], ${neutral});`);
+    const bits = `bitcast<u32>(${emitter.value(narrow(merged, target.dtype).to(type))})`;
+    emitter.line(`held = atomicExchange(&result[${address}], ${bits});`);
+    emitter.line(`if (held == ${neutral}) { break; }`);
   });
 }
 

@@ -1,4 +1,5 @@
 // Chooses tiles by shape and device.
+import { LONG_SUM } from "../lower/matmul.js";
 import { powerOfTwoAbove } from "./access.js";
 import { estimate, type GemmShape, type Matrices, type Tiling } from "./cost.js";
 import type { Profile } from "./profiles.js";
@@ -83,7 +84,10 @@ export function chooseTiling(shape: GemmShape, profile: Profile): Tiling {
   const { batches, M, N, K, run, half } = shape;
   if (half && profile.matrices && Math.min(M, N, K) >= 32 && batches * M * N * K >= WORTH_MATRICES * profile.units)
     return withMatrices(shape, profile.matrices, profile.units);
-  if (profile.slowBarriers) return tiling([0, Math.min(M, 8), N > 4 ? 2 : 1, 4, M > 8 ? 4 : 1, 1, run > 4 ? 2 : 1]);
+  if (profile.slowBarriers) {
+    const tile = [0, Math.min(M, 8), N > 4 ? 2 : 1, 4, M > 8 ? 4 : 1, 1, run > 4 ? 2 : 1];
+    return tiling(tile, Math.min(Math.ceil(K / LONG_SUM), 64));
+  }
   const costed = candidatesFor(shape).map((t) => ({
     t,
     cost: estimate(t, shape, profile.units) + (t.parts > 1 ? HOST_COST : 0),

@@ -61,7 +61,7 @@ export class Weights {
       await this.create(direct, made);
       await this.compute(sequence, plan, used, made);
       for (const x of used)
-        if (x.source.kind === "state" && !this.states.has(x.source.name)) await this.addState(x, x.source.name);
+        if (x.source.kind === "state" && !this.states.has(x.source.name)) await this.addState(x, x.source.name, made);
       for (const [x, buffer] of made) {
         if (!used.has(x) || !isMissing(x)) continue;
         this.constants.set(plan.keyOf(x) as string, buffer);
@@ -95,11 +95,11 @@ export class Weights {
     this.states.clear();
   }
 
-  private async addState(tensor: Tensor, name: string): Promise<void> {
-    const made = new Map<Tensor, GPUBuffer>();
+  private async addState(tensor: Tensor, name: string, made: Map<Tensor, GPUBuffer>): Promise<void> {
     await this.create([tensor], made);
     await this.settle();
     this.states.set(name, { tensor, buffer: made.get(tensor) as GPUBuffer });
+    made.delete(tensor);
   }
 
   /** Runs the kernels in batches, so that the file's form of a weight leaves the GPU soon after it is repacked. */

@@ -14,6 +14,9 @@ import { broadcastShapes, broadcastTo, sameSize, transpose, view } from "./views
 /** Plans are tuned for one row, for up to this many, or for more: within a class, a new size compiles nothing. */
 export const FEW_ROWS = 1024;
 
+/** A longer sum is cut into parts, or it would lose accuracy. */
+export const LONG_SUM = 16384;
+
 /** The sum over `inner` of the product of two factors. Floats are summed in float32. */
 export function contract(
   shape: readonly Int[],
@@ -23,6 +26,8 @@ export function contract(
   order: readonly number[] = range(shape.length),
 ): Tensor {
   const type = typeOf(dtype);
+  // Only the guard matters: a plan for short sums must not run long ones.
+  isLess(LONG_SUM, I.product(inner));
   const element = (index: Int[]): Expr => {
     const sum = fold("add", inner, (k) => {
       const [a, b] = factors(index, k);

@@ -14,7 +14,7 @@ export interface Write {
   value: Expr;
   /** Writes only where this is true. */
   when?: Expr;
-  /** Merges with what is there already, atomically. */
+  /** Merges with what is there already, in any order: a sum, a product or an extreme of the two. */
   combine?: (old: Expr, value: Expr) => Expr;
 }
 
