@@ -70,7 +70,7 @@ def exported(case, lowering):
     calls = [tuple(map(make, inputs)) for inputs in case.calls]
     shapes = torch.export.ShapesCollection()
     shapes[calls[0][0]] = {dim: torch.export.Dim(f"size{dim}", max=most) for dim, most in case.dynamic}
-    shapes = shapes.dynamic_shapes(model, calls[0])
+    shapes = shapes.dynamic_shapes(model, calls[0]) if case.dynamic else None
     quantized = case.quantize(copy.deepcopy(model), calls[0], shapes) if case.quantize else model
     source = torch.export.export(quantized, copy.deepcopy(calls[0]), dynamic_shapes=shapes)
     reference = None if case.whole else functional_copy(source)

@@ -148,7 +148,9 @@ export function readMethod(plan: fb.ExecutionPlan, builder: MethodBuilder, deleg
     } else if (step.kind === "move") {
       builder.emit({ kind: "move", from: registers.read(step.args[0]), to: registers.write(step.args[1]).ref });
     } else if (step.kind === "jump") {
-      const jump: Jump = { kind: "jump", unless: registers.read(step.args[0]), target: step.args[1] };
+      const unless = registers.read(step.args[0]);
+      if (typeof unless !== "boolean" && !isRef(unless)) throw corrupt("a jump has no condition");
+      const jump: Jump = { kind: "jump", unless, target: step.args[1] };
       jumps.push(jump);
       builder.emit(jump);
     }
