@@ -1,4 +1,4 @@
-"""Functions with branches and loops. Dynamo traces their bodies and can't see through a lazy torch, so they import it."""
+"""Branches and loops. Dynamo traces their bodies and cannot see through a lazy torch, so they import it."""
 
 
 def branch(x):

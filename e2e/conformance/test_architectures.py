@@ -4,7 +4,7 @@ from architectures import ARCHITECTURES
 from sweeps import portable_test, slow_test
 
 QUICK = [case for case in ARCHITECTURES if case.name == "PoolFormerModel"]
-STOCK_VULKAN_CRASHES = {"ModernBertModel"}
+STOCK_VULKAN_CRASHES = {"Gemma2ForCausalLM", "ModernBertModel", "WhisperModel"}
 
 test_one = portable_test(QUICK)
 test_portable = slow_test([case for case in ARCHITECTURES if case not in QUICK])

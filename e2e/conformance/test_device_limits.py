@@ -1,4 +1,4 @@
-"""Work past WebGPU's default limits, which the baseline profile forces. Large tensors are made and summed on the GPU."""
+"""Work past the default limits of WebGPU, which the baseline profile forces. Large tensors stay on the GPU."""
 
 from functools import partial
 

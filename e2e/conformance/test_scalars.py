@@ -1,6 +1,9 @@
 """ExecuTorch's ops on numbers, against Python."""
 
-from aten_calls import bind
+import math
+import operator
+
+from aten_calls import Call, bind
 from call_files import write_methods
 from table import torch
 
@@ -20,6 +23,19 @@ ARGUMENTS = {
 }
 
 
+def answer(name, args):
+    renamed = {"sym_max": max, "sym_min": min, "sym_int": int, "sym_float": float, "sym_not": operator.not_}
+    others = {"round": round, "ceil": math.ceil, "trunc": math.trunc, "sym_ite": lambda c, yes, no: yes if c else no}
+    return (vars(operator) | renamed | others)[name](*args)
+
+
+class PythonCall(Call):
+    """The ops themselves take only symbolic numbers."""
+
+    def results(self):
+        return [answer(self.overload._schema.name.partition("::")[2], self.arguments.values())], []
+
+
 def build():
     import executorch.exir.passes.executorch_prim_ops_registry  # noqa: F401 (defines the ops)
 
@@ -27,8 +43,8 @@ def build():
     for name, samples in ARGUMENTS.items():
         overload = getattr(torch.ops.executorch_prim, name).Scalar
         for args in samples:
-            methods[f"{name}{args}"] = bind(overload, args, {}), None
-            runs.append(Run([], [overload(*args)], [None], f"{name}{args}"))
+            methods[f"{name}{args}"] = PythonCall(overload, bind(overload, args, {}).arguments), None
+            runs.append(Run([], [answer(name, args)], [None], f"{name}{args}"))
     return Program(write_methods(methods)), runs
 
 
