@@ -1,12 +1,13 @@
 """Pretrained models as ExecuTorch's guides export them for phones. Their weights are downloaded once."""
 
 import tempfile
+from itertools import pairwise
 
 import pytest
 from exports import export, export_test
 from language_models import golden_steps, load_reference, save_shrunk, stock_llama, transformers
 from quantizers import static_int8
-from references import no_worse_than_stock
+from references import DYNAMIC, no_worse_than_stock, stock_runs
 from table import F, torch
 from test_real_models import RELATIVE_L2, build_minilm, first_output
 
@@ -47,12 +48,15 @@ def shrunk_llama():
     with tempfile.TemporaryDirectory() as folder:
         model = load_reference(save_shrunk("llama", folder))
     program = Program(stock_llama(model, FLAGS_8DA4W))
-    runs = golden_steps(model, list(range(40, 50)), [5, 1, 1, 3])
-    return {"shrunk Llama 8da4w": (program, *no_worse_than_stock(program, runs))}
+    calls = [(torch.arange(start, end)[None] + 40, torch.tensor([start])) for start, end in pairwise([0, 5, 6, 7, 10])]
+    return {"shrunk Llama 8da4w": (program, stock_runs(program, calls), DYNAMIC)}
 
 
-def test_shrunk_llama(check_suite):
-    check_suite("stock-xnnpack", shrunk_llama)
+def test_shrunk_llama(check_suite, request):
+    for stored in check_suite("stock-xnnpack", shrunk_llama):
+        first = stored.runs[0]
+        with Generator(request.getfixturevalue("browser"), stored.pte) as generator:
+            assert generator.generate(first.inputs[0][0].tolist(), max_tokens=2).tokens[0] == first.expected[0].argmax()
 
 
 def test_smollm2(check_suite, request):
