@@ -8,13 +8,12 @@ import webpte
 
 GRAPHS_IN_A_FILE, STEPS, LARGEST = 3, 14, 20_000
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 20, 33, 64)
-# The varying size, in each run. No other size is one of these, nor a multiple.
+# The varying size, in each run.
 LENGTHS, LONGEST = (7, 13, 37), 40
 
 
-def _split(x, d, n):
-    size = x.shape[d]
-    return x.unflatten(d, (-1, n)) if isinstance(size, int) and size % n == 0 and size % 7 else None
+def _split(x, y, d, e, n):
+    return x.unflatten(d, (-1, n))
 
 
 def _attend(q, k, v):
@@ -31,7 +30,7 @@ VIEWS = [
     lambda x, y, d, e, n: x.transpose(d, e),
     lambda x, y, d, e, n: x.movedim(d, -1),
     lambda x, y, d, e, n: x.flatten(min(d, e), max(d, e)),
-    lambda x, y, d, e, n: _split(x, d, n),
+    _split,
     lambda x, y, d, e, n: x.unsqueeze(d),
     lambda x, y, d, e, n: x.unsqueeze(d).expand(*x.shape[:d], n, *x.shape[d:]),
     lambda x, y, d, e, n: x.select(d, -1),
@@ -81,13 +80,15 @@ def _try_step(rng, pools, weights):
     x, y = max(rng.randrange(len(pools[0])) for _ in range(3)), rng.randrange(len(pools[0]))
     options = (rng.randrange(pools[0][x].ndim), rng.randrange(pools[0][x].ndim), rng.randint(2, 4))
     step, weight = rng.choice(rng.choice([VIEWS, VIEWS, POINTWISE, POINTWISE, REDUCTIONS, PRODUCTS, WEIGHTED])), None
+    if step is _split and len({pool[x].shape[options[0]] for pool in pools}) > 1:
+        return None  # the exporter can't tell that a varying size divides
     try:
         if isinstance(step, tuple):
             step, weight = step[0], _weight(pools[0][x], len(weights), *step[1](pools[0][x], options[2]))
         results = [step(pool[x], pool[y] if weight is None else weight, *options) for pool in pools]
     except (RuntimeError, IndexError):
         return None
-    if not all(each is not None and 0 < each.ndim < 7 and 0 < each.numel() <= LARGEST for each in results):
+    if not all(0 < each.ndim < 7 and 0 < each.numel() <= LARGEST for each in results):
         return None
     for pool, result in zip(pools, results, strict=True):
         pool.append(result)
