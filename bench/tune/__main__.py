@@ -39,10 +39,8 @@ def main() -> None:
                 good = [sample for sample in tried if "error" not in sample]
                 best = min(good, key=lambda sample: sample["us"], default=rule)
                 choice = " ".join(map(str, best.get("choice", {}).values()))
-                wrong = len(tried) - len(good)
-                print(
-                    f"{problem:26} rule {rule['us']:7.1f} us, best {best['us']:7.1f} ({choice}) of {len(good)}, {wrong} wrong"
-                )
+                counts = f"of {len(good)}, {len(tried) - len(good)} wrong"
+                print(f"{problem:26} rule {rule['us']:7.1f} us, best {best['us']:7.1f} ({choice}) {counts}")
 
     with ThreadPoolExecutor(options.jobs) as pool:
         jobs = [pool.submit(work) for _ in range(min(options.jobs, len(problems)))]

@@ -74,10 +74,6 @@ export function simplify(name: string, type: Type, args: readonly Expr[]): Expr 
   if ((name === "add" || name === "sub") && b.constant === 0) return a;
   if ((name === "mul" || name === "div" || name === "quotient") && b.constant === 1) return a;
   if ((name === "add" && a.constant === 0) || (name === "mul" && a.constant === 1)) return b;
-  // Against a known number, one comparison lets a NaN through.
-  if (type === "f32" && b.constant !== undefined && !Number.isNaN(b.constant)) {
-    if (name === "max") return b.constant === -Infinity ? a : a.lt(b).select(b, a);
-    if (name === "min") return b.constant === Infinity ? a : a.gt(b).select(b, a);
-  }
+  if ((name === "max" && b.constant === -Infinity) || (name === "min" && b.constant === Infinity)) return a;
   return undefined;
 }

@@ -64,6 +64,9 @@ function constantKeys({ atLoad, layout }: Schedule, nameOf: Target["nameOf"]): P
   return keyOf;
 }
 
+/** An export's Python scalars are 0-d constants, which PyTorch doesn't round to their dtype. */
+const storedUnlessScalar = (x: Tensor): Tensor => (x.rank === 0 && x.at([]).constant !== undefined ? x : stored(x));
+
 const onHost = ({ inputs }: RunFacts): string => inputs.map((input) => +!!input.data).join("");
 
 function* dispatchesOf(
@@ -103,7 +106,7 @@ function* stages(
   facts: RunFacts,
   { profile, limits, fusion, nameOf }: Target,
 ): Generator<Kernel, Plan> {
-  const traced = trace(method, facts, { ...limits, observe: fusion ? undefined : (x) => stored(x) });
+  const traced = trace(method, facts, { ...limits, observe: fusion ? undefined : storedUnlessScalar });
   const schedule = fuse(tensorsIn(traced.outputs), traced.updates, limits);
   const { layout } = schedule;
   const problems: string[] = [];
