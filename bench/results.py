@@ -14,6 +14,8 @@ Row = list[str]
 START, END = "<!-- results -->", "<!-- end of results -->"
 PEER_COLUMNS = ("ort", "ortOurWait")
 
+_STACK_FRAME = "\n    at "
+
 
 def ours(result: Json) -> Json:
     """webpte's first entry, or nothing if it failed."""
@@ -181,7 +183,7 @@ def _format_tables(results: list[Json]) -> str:
         ),
         _table("|".join(["Options, ms [in kernels]", *(r["name"] for r in results)]), _option_rows(results)),
         "\n".join(
-            f"FAILED {result['name']}, {side}: {' '.join(cause.split())[:300]}"
+            f"- FAILED {result['name']}, {side}: {' '.join(cause.split(_STACK_FRAME)[0].split())[:300]}"
             for result in results
             for side, cause in result["failures"].items()
         ),
