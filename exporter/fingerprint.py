@@ -53,7 +53,9 @@ def _describe(value: Any, enclosing: tuple[int, ...]) -> Any:
         return each(type(value), {field.name: item for field, item in fields if item is not field.default})
     if isinstance(value, type) and _own_file(value.__module__):
         return each(value.__name__, value.__bases__, _members(value))
-    if isinstance(value, staticmethod | classmethod | property) or "__wrapped__" in getattr(value, "__dict__", ()):
+    # Whether a library's function is a wrapper changes between versions.
+    is_wrapper = "__wrapped__" in getattr(value, "__dict__", ()) and _own_file(getattr(value, "__module__", ""))
+    if isinstance(value, staticmethod | classmethod | property) or is_wrapper:
         return each(value.fget if isinstance(value, property) else value.__wrapped__)
     if isinstance(value, FunctionType) and (file := _own_file(value.__module__)):
         text, names = _definitions(file)[value.__code__.co_firstlineno]

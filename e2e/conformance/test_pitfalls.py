@@ -4,7 +4,7 @@ from functools import partial
 from math import inf, log, nan
 
 from sweeps import portable_test, slow_test
-from table import F, case, torch
+from table import F, case, ramp, torch
 
 from webpte.compare import EXACT, Tolerance
 
@@ -107,6 +107,13 @@ SOFTMAX = [
     ),
 ]
 
+
+def find_peaks(x):
+    y = x * 1.37
+    peak = y.amax(-1, keepdim=True)
+    return y == peak, y.float() == peak.float()
+
+
 HALF_PRECISION = [
     half(
         "half_squares",
@@ -120,7 +127,24 @@ HALF_PRECISION = [
         halves([256.0, 256.0, -256.0, -256.0]),
         halves([200.0] * 4),
     ),
-    exact("half_mask", lambda x: x * -1e5, [0.0, 1.0], precision="f16"),
+    # Both scalars are beyond float16. 0 * -1e5 must not be NaN; whether 1 * -1e5 overflows depends on fusion.
+    exact("half_mask", lambda x: ((x * -1e5)[:1], (x / 4) * -(2.0**17)), [0.0, 1.0], precision="f16"),
+    exact("half_peaks", find_peaks, lambda: torch.arange(1, 65).half().view(4, 16) / 7),
+    close(
+        "short_then_long",
+        lambda x: (x.mean(), x[None] @ x[:, None]),
+        ramp(8, low=100, high=101),
+        dynamic=[{0: ("n", 2, 1 << 20)}],
+        more=[[ramp(1 << 20, low=100, high=101)]],
+    ),
+    close(
+        "no_keys",
+        lambda q, k: (q @ k[1:].T).softmax(-1) @ k[1:],
+        (12, 16),
+        (6, 16),
+        dynamic=[None, {0: ("n", 3, 9)}],
+        more=[[(12, 16), (1, 16)]],
+    ),
     exact(
         "half_indices",
         lambda x, w: (F.conv_transpose1d(x, w, stride=2), x.flip(-1), F.interpolate(x[None], scale_factor=(1, 2))),

@@ -3,7 +3,7 @@ import template from "../../../wgsl/reduce.wgsl";
 import { Layout } from "../fuse/layout.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { LONG_SUM } from "../lower/matmul.js";
+import { LONG_SUM } from "../lower/reduce.js";
 import { bindFlat, extentOf, type Reduction } from "../lower/rewrite.js";
 import { range } from "../lower/tensor.js";
 import { inMemoryOrder, mainAddress, powerOfTwoAbove } from "./access.js";

@@ -1,5 +1,5 @@
 // Chooses tiles by shape and device.
-import { LONG_SUM } from "../lower/matmul.js";
+import { LONG_SUM } from "../lower/reduce.js";
 import { powerOfTwoAbove } from "./access.js";
 import { estimate, type GemmShape, type Matrices, type Tiling } from "./cost.js";
 import type { Profile } from "./profiles.js";

@@ -7,15 +7,12 @@ import type { Int } from "./int.js";
 import * as I from "./int.js";
 import type { Scalar } from "./op.js";
 import { floats, pointwise, scalar } from "./pointwise.js";
-import { any, softmax } from "./reduce.js";
+import { any, LONG_SUM, softmax } from "./reduce.js";
 import { compute, range, type Tensor } from "./tensor.js";
 import { broadcastShapes, broadcastTo, sameSize, transpose, view } from "./views.js";
 
 /** Plans are tuned for one row, for up to this many, or for more: within a class, a new size compiles nothing. */
 export const FEW_ROWS = 1024;
-
-/** A longer sum is cut into parts, or it would lose accuracy. */
-export const LONG_SUM = 16384;
 
 /** The sum over `inner` of the product of two factors. Floats are summed in float32. */
 export function contract(

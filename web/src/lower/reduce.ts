@@ -1,6 +1,7 @@
 // Reductions along dimensions, and the softmax and moments that are made of them.
 import type { DType } from "../graph/graph.js";
 import { float, fold, identity, int, type Reducer } from "./expr.js";
+import { isLess } from "./guards.js";
 import type { Int } from "./int.js";
 import * as I from "./int.js";
 import { floats, pointwise } from "./pointwise.js";
@@ -24,6 +25,9 @@ export function dropDims(x: Tensor, dims: readonly number[], keep = false): Tens
   return keep ? x : view(x, shape, (index) => range(x.rank).map((d) => index[kept.indexOf(d)] ?? 0));
 }
 
+/** A longer sum is cut into parts, or it would lose accuracy. */
+export const LONG_SUM = 16384;
+
 /** One workgroup takes a row, so a few long rows are cut into parts of this length to fill the GPU. */
 const PART = 4096;
 
@@ -45,8 +49,8 @@ function reduceInParts(reducer: Reducer, x: Tensor, dims: readonly number[], dty
 export function reduce(reducer: Reducer, x: Tensor, dims: readonly number[]): Tensor {
   const shape = x.shape.map((size, d) => (dims.includes(d) ? 1 : size));
   const dtype = x.type === "f32" ? "float32" : "int32";
-  const [count, rows] = [I.hint(countOf(x, dims)), I.hint(I.product(shape))];
-  if (count > 4 * PART && rows > 0 && rows < 256) return reshape(reduceInParts(reducer, x, dims, dtype), shape);
+  const [isLong, rows] = [isLess(LONG_SUM, countOf(x, dims)), I.hint(I.product(shape))];
+  if (isLong && rows > 0 && rows < 256) return reshape(reduceInParts(reducer, x, dims, dtype), shape);
   return compute(shape, dtype, (outer) =>
     fold(
       reducer,

@@ -1,9 +1,10 @@
 // Elementwise arithmetic, comparisons and logic, on every dtype.
 import type { DType } from "../../graph/graph.js";
-import { arithmetic, OVERFLOW } from "../dtypes.js";
+import { arithmetic, narrow, OVERFLOW } from "../dtypes.js";
 import { type Expr, INT_MAX, INT_MIN } from "../expr.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
 import { commonType, type Operand, pointwise } from "../pointwise.js";
+import { isLoad } from "../rewrite.js";
 import { Tensor } from "../tensor.js";
 
 /** An op that computes in its result's type. */
@@ -17,10 +18,13 @@ const binary = (name: string): Op => elementwise((_, a, b) => a.call(name, b));
 const comparison =
   (compare: (a: Expr, b: Expr) => Expr): Op =>
   (_: Context, a: Operand, b: Operand) =>
-    pointwise("bool", [a, asStored(b, a)], compare, commonType([a, b]));
+    pointwise("bool", [a, inDtypeOf(b, a)], (x, y) => compare(rounded(x), rounded(y)), commonType([a, b]));
+
+/** A 16-bit result is rounded only where it is stored. It must equal itself either way, and after widening too. */
+const rounded = (value: Expr): Expr => (isLoad(value) ? narrow(value, value.def.tensor.dtype) : value);
 
 /** PyTorch rounds a scalar to a 16-bit tensor's dtype before it compares them. */
-const asStored = (x: Operand, other: Operand): Operand =>
+const inDtypeOf = (x: Operand, other: Operand): Operand =>
   other instanceof Tensor && other.dtype.endsWith("float16") && !(x instanceof Tensor && x.rank > 0)
     ? pointwise("float32", [x], (value) => value.call(other.dtype === "float16" ? "round_half" : "round_bfloat"))
     : x;
