@@ -5,7 +5,8 @@ import json
 import os
 import shutil
 import sys
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -31,6 +32,7 @@ _PLACES = [
     "$PROGRAMFILES/Google/Chrome/Application/chrome.exe",
     "$LOCALAPPDATA/Google/Chrome/Application/chrome.exe",
 ]
+_PROFILE = "--user-data-dir="  # Playwright refuses a caller's own, so this is always its temporary one
 
 SOFTWARE_FLAGS = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
 # Without --enable-unsafe-webgpu, the page gets the features that a visitor's browser has, and no experimental ones.
@@ -61,6 +63,8 @@ def may_have_gpu() -> bool:
 @dataclass
 class Chrome(Launcher):
     _driver: asyncio.Task[Playwright] | None = None
+    # Playwright removes its profile late after a crash, and not at all if it stops first.
+    _folders: list[str] = field(default_factory=list)
 
     async def open(self, url: str) -> str:
         self._driver = asyncio.create_task(async_playwright().start())
@@ -83,14 +87,23 @@ class Chrome(Launcher):
         return f"Chrome {browser.version}"
 
     async def close(self) -> None:
-        if self._driver:  # it takes the browser and its temporary profile with it
-            await (await self._driver).stop()
+        try:
+            if self._driver:  # it takes the browser with it
+                await (await self._driver).stop()
+        finally:
+            for folder in self._folders:
+                shutil.rmtree(folder, ignore_errors=True)
 
     async def _launch(self, chromium: BrowserType, sandbox: bool) -> Browser:
         is_root = sys.platform == "linux" and os.geteuid() == 0  # for whom Chrome refuses to run its sandbox
         self.options["executable_path"] = find_chrome(chromium.executable_path, self.executable)
         self.options["chromium_sandbox"] = sandbox and not is_root
-        return await chromium.launch(**self.options, handle_sigint=False)
+        options = self.options | {"args": [*self.options["args"], "--enable-automation"]}  # to read the command line
+        with tempfile.TemporaryDirectory() as unused:  # the page downloads and records nothing
+            browser = await chromium.launch(**options, handle_sigint=False, artifacts_dir=unused)
+        command = await (await browser.new_browser_cdp_session()).send("Browser.getBrowserCommandLine")
+        self._folders += [word.removeprefix(_PROFILE) for word in command["arguments"] if word.startswith(_PROFILE)]
+        return browser
 
 
 @dataclass
