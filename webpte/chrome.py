@@ -8,6 +8,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from playwright.async_api import Browser, BrowserType, Playwright, async_playwright
@@ -98,7 +99,8 @@ class Chrome(Launcher):
         is_root = sys.platform == "linux" and os.geteuid() == 0  # for whom Chrome refuses to run its sandbox
         self.options["executable_path"] = find_chrome(chromium.executable_path, self.executable)
         self.options["chromium_sandbox"] = sandbox and not is_root
-        options = self.options | {"args": [*self.options["args"], "--enable-automation"]}  # to read the command line
+        # The flag lets us read the command line.
+        options: dict[str, Any] = self.options | {"args": [*self.options["args"], "--enable-automation"]}
         with tempfile.TemporaryDirectory() as unused:  # the page downloads and records nothing
             browser = await chromium.launch(**options, handle_sigint=False, artifacts_dir=unused)
         command = await (await browser.new_browser_cdp_session()).send("Browser.getBrowserCommandLine")
