@@ -34,11 +34,24 @@ class _NameInputs(MemoryPlanningPass):  # type: ignore[misc]
         return super().run(graph_module, graph_signature)
 
 
+def _with_reshapes(program: ExportedProgram) -> ExportedProgram:
+    """Decomposed attention has other strides than PyTorch's own, so a view of its result may need a copy."""
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
+        node.target = torch.ops.aten.reshape.default
+    program.graph_module.recompile()
+    return program
+
+
 def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Program:
     # The dtype check of the edge dialect describes ExecuTorch's CPU kernels, not this runtime.
     config = EdgeCompileConfig(_check_ir_validity=False)
     lower_to_edge = partial(to_edge_transform_and_lower, partitioner=partitioners) if partitioners else to_edge
-    edge = lower_to_edge(program, compile_config=config)  # `to_edge` decomposes once rather than twice
+    try:
+        edge = lower_to_edge(program, compile_config=config)  # `to_edge` decomposes once rather than twice
+    except ValueError as error:
+        if "Cannot view a tensor" not in str(error):
+            raise
+        edge = lower_to_edge(_with_reshapes(program), compile_config=config)
     # ExecuTorch discards the first value of a mutable buffer unless told otherwise. Zeros need no saving.
     exported = edge.exported_program()
     signature = exported.graph_signature

@@ -153,7 +153,14 @@ HALF_PRECISION = [
     ),
 ]
 
+
+def merge_heads(x):
+    heads = x.view(2, 5, 2, 8).transpose(1, 2)
+    return F.scaled_dot_product_attention(heads, heads, heads).transpose(1, 2).reshape(2, 5, 16).view(-1, 16)
+
+
 SHAPES = [
+    close("view_of_attention", merge_heads, (2, 5, 16)),
     exact("lanes", lambda x, y: (x > y, (x > y) & (x > 1), (x <= y).any()), [1.0, 2.0, 3.0], [0.5, 0.5, 5.0]),
     exact(
         "picking",
