@@ -36,8 +36,17 @@ class _NameInputs(MemoryPlanningPass):  # type: ignore[misc]
 
 def _with_reshapes(program: ExportedProgram) -> ExportedProgram:
     """Decomposed attention has other strides than PyTorch's own, so a view of its result may need a copy."""
-    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
-        node.target = torch.ops.aten.reshape.default
+    aten, graph = torch.ops.aten, program.graph
+    for node in graph.find_nodes(op="call_function", target=aten.view.default):
+        node.target = aten.reshape.default
+    # A delegate decomposes attention after the reshapes are settled, so its strides must not matter by then.
+    for node in graph.find_nodes(op="call_function", target=aten.scaled_dot_product_attention.default):
+        readers = list(node.users)
+        with graph.inserting_after(node):
+            copy = graph.call_function(aten.clone.default, (node,), {"memory_format": torch.contiguous_format})
+        copy.meta = dict(node.meta)
+        for reader in readers:
+            reader.replace_input_with(node, copy)
     program.graph_module.recompile()
     return program
 
