@@ -79,6 +79,10 @@ def _vision(model_name, config):
     return _architecture(model_name, {"pixel_values": (2, 3, 32, 32)}, config | {"image_size": 32})
 
 
+def gemma2(**config):
+    return _text("Gemma2ForCausalLM", DECODER | {"sliding_window": 4} | config)
+
+
 TEXT = [
     _text("BertModel", BLOCK),
     _text("RobertaModel", BLOCK),
@@ -96,7 +100,7 @@ TEXT = [
     ),  # torch can't decompose its SDPA
     _text("LlamaForCausalLM", DECODER),
     _text("Qwen3ForCausalLM", DECODER),
-    _text("Gemma2ForCausalLM", DECODER | {"sliding_window": 4}),
+    gemma2(),
     _text("BloomForCausalLM", LAYERS),
     _architecture(
         "BartModel",
