@@ -97,7 +97,7 @@ TEXT = [
     _text("T5EncoderModel", {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}),
     _text(
         "GPT2LMHeadModel", LAYERS | {"attn_implementation": "eager"}, dynamic=False
-    ),  # torch can't decompose its SDPA
+    ),  # the stock lowerings can't decompose its SDPA
     _text("LlamaForCausalLM", DECODER),
     _text("Qwen3ForCausalLM", DECODER),
     gemma2(),
