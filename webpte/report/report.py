@@ -73,7 +73,7 @@ class Report:
         return f"{passed} of {len(self.cases)} {cases} float64{drift}"
 
     def against(self, baseline: "Report | StrPath") -> Self:
-        """This report, which now also fails if its errors have grown since `baseline`."""
+        """A copy of this report that also fails if its errors have grown since `baseline`."""
         cases = (baseline if isinstance(baseline, Report) else self.load(baseline)).cases
         return replace(self, drift=measure_drift(cases, self.cases))
 

@@ -14,7 +14,7 @@ import { type Axis, axis, bindAxes, defineLoader, inParts, type Product, quadOfR
 import { type Kernel, Shader, type Surroundings } from "./shader.js";
 import { checkedOnlyIf, parameter, store, withMaskedChecks } from "./store.js";
 import { includeTeam } from "./team.js";
-import { type AttentionTiling, chooseAttention, FEW_QUERIES } from "./tiling.js";
+import { type AttentionTiling, chooseAttention, FEW_KEYS, FEW_QUERIES } from "./tiling.js";
 
 /** A part's results are followed by its peak and its total, and padding to a quad. */
 const STATISTICS = 4;
@@ -123,9 +123,6 @@ function withTiling(product: Product, tiling: AttentionTiling, surroundings: Sur
     mapKernel(new Shader({ ...step, value: replacing(step.value, sum, result) }, surroundings)),
   ];
 }
-
-/** A cache that grows past this many keys is shared among workgroups. */
-const FEW_KEYS = 512;
 
 export function attentionKernels(product: Product, surroundings: Surroundings): Kernel[] {
   const [queries, features] = [product.left, product.right].map((vars) => I.typical(extentOf(vars)));

@@ -4,11 +4,7 @@ import math from "../../../wgsl/math.wgsl";
 
 export type Constants = Record<string, number>;
 
-const withoutComments = (text: string): string => text.replace(/^ *\/\/.*\n/gm, "");
-
-const LIBRARY = new Map(
-  [...withoutComments(common + math).matchAll(/^fn (\w+)\([\s\S]*?^}\n/gm)].map(([text, name]) => [name, text]),
-);
+const LIBRARY = new Map([...(common + math).matchAll(/^fn (\w+)\([\s\S]*?^}\n/gm)].map(([text, name]) => [name, text]));
 
 export const inLibrary = (name: string): boolean => LIBRARY.has(name);
 
@@ -25,7 +21,7 @@ const MARKED_LOOP = /^( *)for \(var (\w+) = (\d+); \2 < (\w+); \2\+\+\) \{ \/\/ 
 
 /** Constant indices keep arrays in registers, whichever compiler reads the shader. */
 export function unroll(template: string, constants: Constants): string {
-  return withoutComments(template).replace(MARKED_LOOP, (_, indent, name, first, bound, body) => {
+  return template.replace(MARKED_LOOP, (_, indent, name, first, bound, body) => {
     const inner = unroll(body, constants);
     let copies = "";
     for (let i = +first; i < (constants[bound] ?? +bound); i++)

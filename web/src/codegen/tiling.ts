@@ -15,7 +15,7 @@ const tiling = ([stages, rows, quads, tx, ty, slices, depth]: number[], parts = 
   parts,
 });
 
-/** Each wins for some shape in bench/tune: stages, rows, quads, tx, ty, slices, depth. */
+/** Tiles that did well in bench/tune: stages, rows, quads, tx, ty, slices, depth. */
 const FOR_MANY_ROWS = [
   [2, 16, 2, 16, 8, 1, 2],
   [1, 8, 2, 16, 16, 1, 4],
@@ -38,7 +38,7 @@ const FOR_MANY_ROWS = [
   [1, 2, 1, 4, 4, 16, 2],
   [0, 4, 1, 4, 2, 16, 1],
 ];
-/** For one row; more rows take a thread each or share one. */
+/** Listed for one row. With up to `FEW_ROWS`, each thread keeps them all. */
 const FOR_FEW_ROWS = [
   [0, 1, 1, 16, 1, 8, 2],
   [0, 1, 1, 8, 1, 32, 4],
@@ -107,6 +107,8 @@ export interface AttentionTiling {
 
 /** Up to this many queries for the same keys get a workgroup each. */
 export const FEW_QUERIES = 8;
+/** A cache that grows past this many keys is shared among workgroups. */
+export const FEW_KEYS = 512;
 
 export function chooseAttention(
   { batches, queries, features, keys }: Record<"batches" | "queries" | "features" | "keys", number>,
@@ -115,7 +117,7 @@ export function chooseAttention(
   if (profile.attention) return profile.attention;
   const all = batches * queries;
   if (queries <= FEW_QUERIES) {
-    const parts = keys > 512 ? Math.min(powerOfTwoAbove(profile.units / all), powerOfTwoAbove(keys / 256), 16) : 1;
+    const parts = keys > FEW_KEYS ? Math.min(powerOfTwoAbove(profile.units / all), powerOfTwoAbove(keys / 256), 16) : 1;
     return { rows: 1, tx: profile.slowBarriers ? 64 : 256, ty: 1, parts };
   }
   if (all * keys <= 2048 * profile.units && !profile.slowBarriers) return { rows: 1, tx: 16, ty: 4, parts: 1 };
