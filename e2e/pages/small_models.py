@@ -23,6 +23,20 @@ def counter():
     return Counter()
 
 
+def weighted():
+    class Weighted(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.matrix = nn.Parameter(torch.tensor([[1.0, 2], [3, 4]]))
+            self.bias = nn.Parameter(torch.tensor([10.0, 20]))
+            self.register_buffer("count", torch.full((2,), 100.0))
+
+        def forward(self, x):
+            return x @ self.matrix + self.bias + self.count.add_(1)
+
+    return Weighted()
+
+
 def integers(dtype, *shape):
     return lambda: torch.ones(shape, dtype=getattr(torch, dtype))
 
@@ -34,6 +48,7 @@ MODELS: dict[str, Case] = {
     for each in [
         case("affine", None, (2, 2), (2,), module=affine),
         case("counter", None, (2,), module=counter),
+        case("weighted", None, (3, 2), module=weighted, dynamic=[{0: ("n", 1, 8)}]),
         case("dtypes", lambda *xs: tuple(x.flip(0) for x in xs), *[integers(dtype, 5) for dtype in DTYPES]),
         case("lookup", lambda ids, n: torch.arange(8.0)[ids] * n, [1, 2], 3),
         case("image", lambda x: x * 1, (1, 3, 4, 6), dynamic=[{2: ("h", 2, 64), 3: ("w", 2, 64)}]),

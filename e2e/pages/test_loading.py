@@ -13,16 +13,27 @@ RUN = "const answer = async (...load_) => values(await (await load(...load_)).ru
 @pytest.mark.parametrize(
     "source",
     [
-        "new URL($affine, location)",
-        "await fetch($affine)",
+        "new URL($weighted, location)",
+        "await fetch($weighted)",
+        "new Response(new Blob([bytes]).stream())",  # of no stated size, as a compressed download is
         "new Blob([bytes])",
+        "new File([bytes, new Uint8Array(2 ** 27)], 'too large to hold in memory')",
         "bytes.buffer",
         "new Uint8Array([9, ...bytes]).subarray(1)",
         "[bytes.subarray(0, 101), new Blob([bytes.subarray(101, 300)]), new Response(bytes.subarray(300))]",
     ],
 )
-def test_sources(js, source):
-    assert js(f"{RUN} const bytes = await (await fetch($affine)).bytes(); return answer({source});") == ANSWER
+def test_every_source_gives_every_weight_and_gives_it_again(js, source):
+    """`reset` and a plan for another length read the file a second time."""
+    assert js(f"""
+        const bytes = await (await fetch($weighted)).bytes();
+        const model = await load({source});
+        const run = async (rows) => values(await model.run(Array(rows).fill([1, 1]))).slice(-2);
+        return [await run(1), await run(3), await model.reset().then(() => run(2))];""") == [
+        [115, 127],
+        [116, 128],
+        [115, 127],
+    ]
 
 
 @pytest.mark.parametrize("compressed", [False, True])

@@ -7,11 +7,11 @@ export interface ByteSource {
 }
 
 /** What has been read from Blobs, and so belongs to its reader alone. */
-const copies = new WeakSet<ArrayBufferLike>();
+const copies = new WeakSet<Uint8Array>();
 
 /** Frees bytes that are finished with, if they are a copy. The collector would let hundreds of megabytes pile up. */
-export function release({ buffer }: Uint8Array): void {
-  if (copies.delete(buffer)) (buffer as ArrayBuffer).transfer(0);
+export function release(bytes: Uint8Array): void {
+  if (copies.delete(bytes)) (bytes.buffer as ArrayBuffer).transfer(0);
 }
 
 export function byteSource(bytes: Uint8Array | Blob): ByteSource {
@@ -19,9 +19,9 @@ export function byteSource(bytes: Uint8Array | Blob): ByteSource {
     return {
       size: bytes.size,
       async read(offset, length) {
-        const copy = await bytes.slice(offset, offset + length).arrayBuffer();
+        const copy = new Uint8Array(await bytes.slice(offset, offset + length).arrayBuffer());
         copies.add(copy);
-        return new Uint8Array(copy);
+        return copy;
       },
     };
   }
