@@ -60,8 +60,16 @@ export type Inputs = Input[] | [Record<string, Input>];
 
 export type Output<Tensor = OutputTensor> = Tensor | number | boolean | string | null | Output<Tensor>[];
 
-/** The shape of a dynamic tensor holds upper bounds. */
-export type TensorSpec = { kind: "tensor"; name?: string; dtype: DType; shape: number[]; dynamic: boolean };
+export type TensorSpec = {
+  kind: "tensor";
+  name?: string;
+  dtype: DType;
+  /** Upper bounds, if it is dynamic. */
+  shape: number[];
+  dynamic: boolean;
+  /** The lower bounds of a dynamic input, where the file records them. */
+  least?: number[];
+};
 
 export type ValueSpec =
   | TensorSpec

@@ -44,7 +44,8 @@ def _lines(method: dict[str, Any], each_dispatch: bool) -> Iterator[str]:
 def _value(spec: dict[str, Any]) -> str:
     if spec["kind"] == "tensor":
         name = f"{spec['name']} " if spec.get("name") else ""
-        return name + tensor_type(spec["dtype"], spec["shape"]) + (" at most" if spec["dynamic"] else "")
+        least = f", {spec['least']} at least" if "least" in spec else ""
+        return name + tensor_type(spec["dtype"], spec["shape"]) + (f" at most{least}" if spec["dynamic"] else "")
     if spec["kind"] == "list":
         return f"[{', '.join(map(_value, spec['items']))}]"
     return str(spec["type"]) if spec["kind"] == "scalar" else f"constant {spec['value']!r}"

@@ -1,7 +1,7 @@
 // Checks a call's inputs against the method's signature, and puts them in the form that the engine takes.
 import { WebPteError } from "../errors.js";
 import type { RunInput } from "../gpu/exchange.js";
-import type { Method } from "../graph/graph.js";
+import type { Method, TensorValue } from "../graph/graph.js";
 import type { GpuTensor, ImageInput, Inputs, InputTensor, Signature, TensorSpec, ValueSpec } from "../types.js";
 import {
   arrayType,
@@ -17,7 +17,7 @@ import {
 } from "./elements.js";
 import { imageToBuffer, isImageSource } from "./image.js";
 import type { Scratch } from "./scratch.js";
-import { formatSpec } from "./signature.js";
+import { formatSpec, leastSize } from "./signature.js";
 
 const isHostTensor = (value: unknown): value is InputTensor => isList(Object(value).data) && "shape" in Object(value);
 const isGpuTensor = (value: unknown): value is GpuTensor => Object(value).buffer instanceof GPUBuffer;
@@ -57,10 +57,22 @@ function byPosition(signature: Signature, inputs: Inputs): unknown[] {
   });
 }
 
-function eachInput(signature: Signature, convert: (spec: ValueSpec, position: number) => RunInput): RunInput[] {
+type Convert = (spec: ValueSpec, position: number) => RunInput;
+
+function eachInput(signature: Signature, graph: Method, convert: Convert): RunInput[] {
+  const firstOfGroup: [size: number, position: number, dim: number][] = [];
   return signature.inputs.map((spec, position) => {
     try {
-      return convert(spec, position);
+      const input = convert(spec, position);
+      (graph.values[graph.inputs[position]] as TensorValue).groups?.forEach((group, d) => {
+        firstOfGroup[group] ??= [input.shape[d], position, d];
+        const [size, other, dim] = firstOfGroup[group];
+        if (input.shape[d] === size) return;
+        throw new Mismatch(
+          `its dimension ${d} is ${input.shape[d]}, and must equal dimension ${dim} of input ${other}, which is ${size}`,
+        );
+      });
+      return input;
     } catch (error) {
       if (!(error instanceof Mismatch)) throw error;
       const input = `Input ${position}${spec.name ? ` (${spec.name})` : ""} of ${signature.name}`;
@@ -70,12 +82,12 @@ function eachInput(signature: Signature, convert: (spec: ValueSpec, position: nu
   });
 }
 
-function checkShape(given: readonly number[], { shape: bounds, dynamic }: TensorSpec): number[] {
+function checkShape(given: readonly number[], spec: TensorSpec): number[] {
   if (!isList(given)) throw new Mismatch(`its shape is ${show(given)}, not a list of sizes`);
   const shape = Array.from(given, Number);
   const fits = (size: number, d: number) =>
-    dynamic ? Number.isInteger(size) && size >= 0 && size <= bounds[d] : size === bounds[d];
-  if (shape.length === bounds.length && shape.every(fits)) return shape;
+    Number.isInteger(size) && size >= leastSize(spec, d) && size <= spec.shape[d];
+  if (shape.length === spec.shape.length && shape.every(fits)) return shape;
   throw new Mismatch(`its shape is [${shape.slice(0, 20).join(", ")}]`);
 }
 
@@ -130,9 +142,9 @@ function tensorInput(value: unknown, spec: TensorSpec, scratch: Scratch): RunInp
   throw new Mismatch(`it is ${show(value)}. Pass {data, shape}, an array, {buffer, shape, dtype} or an image`);
 }
 
-export function checkInputs(signature: Signature, inputs: Inputs, scratch: Scratch): RunInput[] {
+export function checkInputs(signature: Signature, graph: Method, inputs: Inputs, scratch: Scratch): RunInput[] {
   const values = byPosition(signature, inputs);
-  return eachInput(signature, (spec, position) =>
+  return eachInput(signature, graph, (spec, position) =>
     spec.kind === "tensor" ? tensorInput(values[position], spec, scratch) : scalarInput(values[position], spec),
   );
 }
@@ -140,7 +152,7 @@ export function checkInputs(signature: Signature, inputs: Inputs, scratch: Scrat
 /** Inputs to compile for: zeros, and the example's scalars. */
 export function placeholders(signature: Signature, graph: Method, shapes?: readonly (readonly number[])[]): RunInput[] {
   if (shapes && shapes.length !== signature.inputs.length) throw wrongCall(signature, `got ${shapes.length} shapes`);
-  return eachInput(signature, (spec, position) => {
+  return eachInput(signature, graph, (spec, position) => {
     const value = graph.values[graph.inputs[position]];
     if (value.kind === "scalar") return { shape: [], data: [value.initial] };
     const shape = checkShape(shapes?.[position] ?? value.shape, spec as TensorSpec);

@@ -90,7 +90,7 @@ export class ModelMethod {
     const [engine, graph] = this.#open();
     const scratch = new Scratch(this.#model.device);
     try {
-      return await use(engine, graph, checkInputs(this.signature, inputs, scratch));
+      return await use(engine, graph, checkInputs(this.signature, graph, inputs, scratch));
     } finally {
       scratch.destroy();
       await scratch.check();

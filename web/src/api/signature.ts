@@ -1,5 +1,5 @@
 import type { Argument, Method } from "../graph/graph.js";
-import type { Signature, ValueSpec } from "../types.js";
+import type { Signature, TensorSpec, ValueSpec } from "../types.js";
 
 function usedValues({ instructions, outputs }: Method): Set<number> {
   const used = new Set<number>();
@@ -29,7 +29,8 @@ export function signatureOf(method: Method): Signature {
   function input(ref: number): ValueSpec {
     const value = values[ref];
     if (value.kind === "tensor") {
-      return { kind: "tensor", dtype: value.dtype, shape: [...value.shape], dynamic: !!value.dynamic };
+      const { dtype, shape, dynamic = false, least } = value;
+      return { kind: "tensor", dtype, shape: [...shape], dynamic, ...(least && { least: [...least] }) };
     }
     if (value.fixed !== undefined) return output(value.fixed);
     used ??= usedValues(method);
@@ -45,11 +46,18 @@ export function signatureOf(method: Method): Signature {
   return { name, inputs, outputs: method.outputs.map(output), ops: Object.fromEntries(ops) };
 }
 
-/** As in: x: float32[1, ≤128] */
+export const leastSize = ({ shape, dynamic, least }: TensorSpec, d: number): number =>
+  least?.[d] ?? (dynamic ? 0 : shape[d]);
+
+/** As in: x: float32[1, ≤128, 4…32] */
 export function formatSpec(spec: ValueSpec): string {
   const prefix = spec.name ? `${spec.name}: ` : "";
   if (spec.kind === "tensor") {
-    return `${prefix}${spec.dtype}[${spec.shape.map((size) => (spec.dynamic ? `≤${size}` : size)).join(", ")}]`;
+    const sizes = spec.shape.map((most, d) => {
+      const least = leastSize(spec, d);
+      return least === most ? most : least ? `${least}…${most}` : `≤${most}`;
+    });
+    return `${prefix}${spec.dtype}[${sizes.join(", ")}]`;
   }
   if (spec.kind === "list") return `${prefix}[${spec.items.map(formatSpec).join(", ")}]`;
   return prefix + (spec.kind === "scalar" ? spec.type : `the constant ${spec.value}`);

@@ -22,6 +22,7 @@ export interface Container {
   constant(index: number): Region;
   /** The same for the first contents of a mutable buffer. */
   initial(table: number, index: number): Region;
+  has(key: string): boolean;
   named(key: string): NamedEntry;
   delegate(delegate: BackendDelegate): Region;
 }
@@ -91,6 +92,7 @@ export async function openContainer(pte: ByteSource, data: ByteSource[], budget:
     program,
     constant: (index) => within(constants, index),
     initial: (table, index) => within(initials[table], index),
+    has: (key) => named.has(key),
     named(key) {
       const entry = named.get(key);
       if (entry) return entry;

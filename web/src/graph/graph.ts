@@ -31,6 +31,10 @@ export interface TensorValue {
   shape: number[];
   /** On a method's input: its sizes may be smaller than `shape`. */
   dynamic?: boolean;
+  /** On a dynamic input, where the file records them: its least sizes. */
+  least?: number[];
+  /** With `least`, a number for each size. Among a method's inputs, sizes that share one must be equal. */
+  groups?: number[];
   /** A constant's elements, or the first contents of state (zeros if absent). */
   data?: Data;
   /** The order of dimensions in `data`, outermost first; row-major if absent. */

@@ -7,6 +7,7 @@ import { type Delegate, MethodBuilder } from "./builder.js";
 import { Constants } from "./constants.js";
 import type { Program } from "./graph.js";
 import { readMethod } from "./method.js";
+import { readSizes } from "./sizes.js";
 import { vulkan } from "./vulkan.js";
 import { xnnpack } from "./xnnpack.js";
 
@@ -41,6 +42,6 @@ export async function readProgram(pte: ByteSource, data: ByteSource[]): Promise<
     program.methods.push(readMethod(plan, new MethodBuilder(plan.name() ?? "", container, constants, budget), opened));
   }
   if (!program.methods.length) throw corrupt("it has no methods");
-  await constants.readSmall();
+  await Promise.all([constants.readSmall(), readSizes(container, program.methods, budget)]);
   return program;
 }
