@@ -1,15 +1,19 @@
 """Files of the XNNPACK delegate. A case holds many nodes, since each export takes seconds."""
 
+import re
+import struct
 from functools import partial
 
 import pytest
-from exports import export, export_test
+from exports import export, export_test, exported
+from other_releases import FOLDER, MODELS, int8_layers
 from quantizers import dynamic_int4, dynamic_int8, static_int8
-from references import stock_runs
-from table import F, nn, randn, torch
+from references import NARROW, answers, functional_copy, stock_runs
+from table import CLOSE, F, as_module, nn, randn, torch
 
 import webpte
 from webpte.compare import Tolerance
+from webpte.exporter.program import Program
 
 
 def branches(*layers):
@@ -69,11 +73,84 @@ def channels_last():
 IMAGE = (2, 4, 7, 5)
 per_tensor_int8 = partial(static_int8, is_per_channel=False)
 
-test_floats = export_test(
-    "stock-xnnpack",
+NODES = [
     export("elementwise", lambda: elementwise, randn(3, 2, 5, scale=2), (2, 1)),
     export("shapes", lambda: shapes, (2, 3, 4, 5)),
     export("images", images, IMAGE),
+]
+NODE_KINDS = 50  # in the schema of ExecuTorch 1.7
+
+
+def wholly_delegated():
+    """The usual partitioner never asks for the nodes that copy, or that find an argmax."""
+    from executorch.exir.backend.canonical_partitioners.all_node_partitioner import AllNodePartitioner
+
+    from webpte.exporter.lowerings import stock
+
+    torch.manual_seed(0)
+    model = as_module(lambda x, y: (*x.max(2, keepdim=True), *x.max(3, keepdim=True), y.clone()))
+    source = torch.export.export(model, (torch.randn(IMAGE), torch.randn(3)))
+    program = stock(functional_copy(source), AllNodePartitioner("XnnpackBackend", []))
+    return {"wholly delegated": (program, *answers(source, program))}
+
+
+def of_release(name, make, pte):
+    from webpte.exporter.golden import golden_runs
+
+    program, (model, inputs) = Program(pte), make()
+    if make is not int8_layers:
+        return {name: (program, golden_runs(model, [inputs]), CLOSE)}
+    [run] = stock_runs(program, [inputs])
+    step = run.expected[0].max() - run.expected[0].min()
+    return {name: (program, [run], Tolerance(atol=float(step) / 255 * 1.001))}
+
+
+def node_kinds(pte):
+    """The numbers of the nodes in a file's blobs, read by other code than the runtime's."""
+
+    def word(at):
+        return struct.unpack_from("<i", pte, at)[0]
+
+    def field(table, number):
+        return table + struct.unpack_from("<H", pte, table - word(table) + 4 + 2 * number)[0]
+
+    def follow(at):
+        return at + word(at)
+
+    for tag in re.finditer(b"XN01", pte):
+        nodes = follow(field(follow(tag.start() - 4), 1))
+        yield from (pte[field(follow(nodes + 4 + 4 * i), 0)] for i in range(word(nodes)))
+
+
+def test_every_kind_of_node(check_suite):
+    suites = [(wholly_delegated,), *((exported, case, "stock-xnnpack") for case in NODES)]
+    for release, models in MODELS.items():
+        for make in models:
+            name = f"{make.__name__}-{release}"
+            suites.append((of_release, name, make, (FOLDER / f"{name}.pte").read_bytes()))
+    passed = [stored for suite in suites for stored in check_suite("stock-xnnpack", *suite)]
+    assert {kind for stored in passed for kind in node_kinds(stored.pte.read_bytes())} == {*range(1, NODE_KINDS + 1)}
+
+
+def build_bfloat16():
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+
+    from webpte.exporter.golden import golden_runs
+    from webpte.exporter.lowerings import stock
+
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(9, 7), nn.ReLU(), nn.Linear(7, 5, bias=False), nn.Sigmoid()).bfloat16()
+    inputs = (torch.randn(3, 9).bfloat16() * 3,)
+    return stock(torch.export.export(model, inputs), XnnpackPartitioner(enable_bf16=True)), golden_runs(model, [inputs])
+
+
+def test_bfloat16(check_case):
+    stored = check_case("bfloat16", "stock-xnnpack", NARROW["bfloat16"], build_bfloat16)
+    assert b"aten::" not in stored.pte.read_bytes(), "an op was left at the top level"
+
+
+test_floats = export_test(
+    "stock-xnnpack",
     export("channels last", lambda: nn.Conv2d(4, 3, 2), channels_last),
     export("conv1d", lambda: nn.Conv1d(4, 6, 3, 1, 1), (2, 4, 9), dynamic=((2, 20),), more=[[(2, 4, 16)]]),
     export("float16", lambda: classifier().half(), lambda: torch.randn(IMAGE).half()),

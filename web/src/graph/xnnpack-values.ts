@@ -5,6 +5,7 @@ import * as fb from "../format/generated/xnnpack.js";
 import { corrupt, newerSchema, present } from "../format/refusals.js";
 import { checkedShape, elementCount, type MethodBuilder, type Slot } from "./builder.js";
 import type { Argument, DType, Ref, TensorValue } from "./graph.js";
+import { FIRST_FIELD } from "./xnnpack-newer.js";
 
 /** How each XNNDatatype is held. A dynamically quantized tensor is held as the floats that it stands for. */
 const DTYPES: Record<number, DType> = {
@@ -41,8 +42,6 @@ type Quantization = InstanceType<NonNullable<(typeof QUANTIZATIONS)[number]>>;
 
 const EXTERNAL_INPUT = 1;
 const EXTERNAL_OUTPUT = 2;
-/** The vtable position of `scale`, the first field of both per-channel tables. */
-const SCALE_FIELD = 4;
 
 interface XnnValue {
   table: fb.XNNTensorValue;
@@ -147,11 +146,11 @@ export class XnnValues {
     const index = quantization.scaleBufferIdx();
     const dtype = quantization instanceof fb.PerChannelQuant ? "float32" : "bfloat16";
     if (index) return this.constant(index, { dtype, shape });
-    // Scales may be a field of the table instead. They are many, so they stay in the file like any other weight.
+    // Scales may be the first field of the table instead. They are many, so they stay in the file like any weight.
     const count = quantization.scaleLength();
     if (!count || count !== elementCount(shape)) throw corrupt("a weight has the wrong number of scales");
     const { graph, tables } = this.blob;
-    const start = graph.__vector(quantization.bb_pos + graph.__offset(quantization.bb_pos, SCALE_FIELD));
+    const start = graph.__vector(quantization.bb_pos + graph.__offset(quantization.bb_pos, FIRST_FIELD));
     return this.builder.constant({ kind: "tensor", dtype: "float32", shape }, tables.slice(start, count * 4));
   }
 

@@ -5,10 +5,9 @@ import { XNodeUnion as Kind } from "../format/generated/xnnpack.js";
 import { newerSchema, present } from "../format/refusals.js";
 import type { Delegate, MethodBuilder } from "./builder.js";
 import type { Argument, DType, Ref } from "./graph.js";
+import { APPROX_GELU, DEPTH_TO_SPACE, DepthToSpace, STATIC_MEAN, StaticReduce } from "./xnnpack-newer.js";
 import { XnnValues } from "./xnnpack-values.js";
 
-/** ExecuTorch 1.6 appends this kind to the schema that the readers were generated from. */
-const APPROX_GELU = Kind.XNNCos + 1;
 const NO_VALUE = 2 ** 32 - 1;
 
 const TRANSPOSE_WEIGHTS = 0x01;
@@ -65,30 +64,34 @@ function onImage(s: Scope, image: Argument, op: string, ...args: Argument[]): Re
   return s.call("permute", s.call(op, s.call("permute", image, TO_NCHW), ...args), TO_NHWC);
 }
 
-function evenPadding(n: fb._XNNNodeConv | fb._XNNPooling2D): number[] {
-  if (n.paddingTop() !== n.paddingBottom() || n.paddingLeft() !== n.paddingRight()) {
-    throw newerSchema("an XNNPACK window with uneven padding");
-  }
-  return [n.paddingTop(), n.paddingLeft()];
+/** ATen's windows pad opposite sides alike. Returns that padding, and the image with any more filled in. */
+function padded(s: Scope, id: number, n: fb._XNNNodeConv | fb._XNNPooling2D, fill?: number): [Argument, number[]] {
+  const [left, right, top, bottom] = [n.paddingLeft(), n.paddingRight(), n.paddingTop(), n.paddingBottom()];
+  const [rows, columns] = [Math.min(top, bottom), Math.min(left, right)];
+  const more = [0, 0, left - columns, right - columns, top - rows, bottom - rows];
+  if (!more.some(Boolean)) return [s.read(id), [rows, columns]];
+  if (fill === undefined) throw newerSchema("an XNNPACK window with uneven padding");
+  return [s.call("constant_pad_nd", s.read(id), more, fill), [rows, columns]];
 }
 
 /** `weight` rearranges the stored filter into ATen's layout. */
 const convolution = (transposed: boolean, weight: (filter: Argument, s: Scope, n: fb._XNNNodeConv) => Ref) =>
-  node(fb._XNNNodeConv, (n, s) =>
-    onImage(
+  node(fb._XNNNodeConv, (n, s) => {
+    const [image, padding] = padded(s, n.input1Id(), n, transposed ? undefined : 0);
+    return onImage(
       s,
-      s.read(n.input1Id()),
+      image,
       "convolution",
       weight(s.read(n.filterId()), s, n),
       s.read(n.biasId()),
       [n.subsamplingHeight(), n.subsamplingWidth()],
-      evenPadding(n),
+      padding,
       [n.dilationHeight(), n.dilationWidth()],
       transposed,
       [n.adjustmentHeight(), n.adjustmentWidth()],
       n.groups(),
-    ),
-  );
+    );
+  });
 
 /** Filters are float32 even in a float16 model. */
 const rearrange = (s: Scope, op: string, filter: Argument, dims: number[]) => s.callAs("float32", op, filter, dims);
@@ -100,12 +103,25 @@ const poolWindow = (n: fb._XNNPooling2D) => [
 
 function maxPool(n: fb._XNNPooling2D, s: Scope): Ref {
   // The exporter expresses `ceil_mode` as extra padding after the image.
-  const extra = [0, 0, 0, n.paddingRight() - n.paddingLeft(), 0, n.paddingBottom() - n.paddingTop()];
-  const input = s.read(n.inputId());
-  const image = extra.some(Boolean) ? s.call("constant_pad_nd", input, extra, -Infinity) : input;
-  const padding = [n.paddingTop(), n.paddingLeft()];
+  const [image, padding] = padded(s, n.inputId(), n, -Infinity);
   return onImage(s, image, "max_pool2d", ...poolWindow(n), padding, [n.dilationHeight(), n.dilationWidth()], false);
 }
+
+function averagePool(n: fb._XNNPooling2D, s: Scope): Ref {
+  const [image, padding] = padded(s, n.inputId(), n);
+  return onImage(s, image, "avg_pool2d", ...poolWindow(n), padding, false, false, null);
+}
+
+/** Each of the result's channels is a `pixel_shuffle` of input channels that lie a whole pixel apart. */
+function depthToSpace(n: DepthToSpace, s: Scope): Ref {
+  const channels = present(s.values.dims(n.outputId())[3], "an image's channels");
+  const blocks = s.call("unfold", s.read(n.inputId()), 3, channels, channels);
+  const planes = s.call("pixel_shuffle", s.call("permute", blocks, [0, 4, 3, 1, 2]), n.blockSize());
+  return s.call("permute", s.call("select", planes, 2, 0), TO_NHWC);
+}
+
+const mean = (n: fb._XNNNode1x1 | StaticReduce, s: Scope, dims: number[]) =>
+  s.call("mean", s.read(n.inputId()), dims, !!(n.flags() & KEEP_DIMS), null);
 
 function slice(n: fb.XNNStaticSlice, s: Scope): Argument {
   const [offsets, sizes] = [items(n, "offsets"), items(n, "sizes")];
@@ -195,12 +211,10 @@ const NODES: Record<Translated, Translation> & Record<number, Translation> = {
   }),
 
   [Kind.XNNMaxPooling2d]: node(fb._XNNPooling2D, maxPool),
-  [Kind.XNNAvgPooling2d]: node(fb._XNNPooling2D, (n, s) =>
-    onImage(s, s.read(n.inputId()), "avg_pool2d", ...poolWindow(n), evenPadding(n), false, false, null),
-  ),
-  [Kind.XNNGlobalAvgPooling2d]: node(fb._XNNNode1x1, (n, s) =>
-    s.call("mean", s.read(n.inputId()), [1, 2], !!(n.flags() & KEEP_DIMS), null),
-  ),
+  [Kind.XNNAvgPooling2d]: node(fb._XNNPooling2D, averagePool),
+  [Kind.XNNGlobalAvgPooling2d]: node(fb._XNNNode1x1, (n, s) => mean(n, s, [1, 2])),
+  [STATIC_MEAN]: node(StaticReduce, (n, s) => mean(n, s, items(n, "axes"))),
+  [DEPTH_TO_SPACE]: node(DepthToSpace, depthToSpace),
   [Kind.XNNStaticResizeBilinear2D]: node(
     fb.XNNStaticResizeBilinear2D,
     (n, s) => {
