@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections import Counter
 from functools import partial
 
 import pytest
@@ -9,7 +10,7 @@ from exports import export, export_test, exported
 from other_releases import FOLDER, MODELS, int8_layers
 from quantizers import dynamic_int4, dynamic_int8, static_int8
 from references import NARROW, answers, functional_copy, stock_runs
-from table import CLOSE, F, as_module, nn, randn, torch
+from table import CLOSE, F, as_module, build, case, nn, randn, torch
 
 import webpte
 from webpte.compare import Tolerance
@@ -70,6 +71,7 @@ def channels_last():
     return torch.randn(2, 4, 7, 5).contiguous(memory_format=torch.channels_last)
 
 
+BOTH_WAYS = ("portable", "stock-xnnpack")
 IMAGE = (2, 4, 7, 5)
 per_tensor_int8 = partial(static_int8, is_per_channel=False)
 
@@ -123,7 +125,7 @@ def node_kinds(pte):
 
 
 def test_every_kind_of_node(check_suite):
-    suites = [(wholly_delegated,), *((exported, case, "stock-xnnpack") for case in NODES)]
+    suites = [(wholly_delegated,), *((exported, nodes, "stock-xnnpack") for nodes in NODES)]
     for release, models in MODELS.items():
         for make in models:
             name = f"{make.__name__}-{release}"
@@ -177,6 +179,36 @@ def build_tanh_gelu():
 
 def test_tanh_gelu_is_what_the_file_says(check_case):
     check_case("tanh gelu", "stock-xnnpack", Tolerance(atol=1e-5), build_tanh_gelu)
+
+
+@pytest.mark.exports
+def test_webpte_offers_no_xnnpack_lowering():
+    with pytest.raises(webpte.Error, match='choose "portable" or "vulkan"'):
+        webpte.export(nn.GELU("tanh"), (torch.ones(3),), lowering="xnnpack")
+
+
+def kernels_of(browser, pte, shapes=None):
+    with browser.load(pte) as model:
+        return Counter(dispatch["kernel"] for dispatch in model.describe(shapes)["dispatches"])
+
+
+def across_borders(x, filters, gain, projection):
+    """The delegate takes neither the reflection nor the norm's mean, nor all of attention."""
+    image = F.conv2d(F.pad(F.conv2d(x, filters), (1, 1, 1, 1), "reflect"), filters)
+    tokens = image.flatten(2).transpose(1, 2)
+    normed = tokens * (tokens.pow(2).mean(-1, keepdim=True) + 1e-5).rsqrt() * gain
+    q, k, v = F.linear(normed, projection).unflatten(-1, (3, 2, 8)).permute(2, 0, 3, 1, 4)
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+def test_borders_and_layouts_cost_no_dispatch(check_case, browser):
+    weights = [randn(16, 16, 3, 3, scale=0.1), (16,), randn(48, 16, scale=0.3)]
+    model = case("across borders", across_borders, (1, 16, 9, 9), weights=weights)
+    files = [check_case(model.name, lowering, CLOSE, build, model, lowering).pte for lowering in BOTH_WAYS]
+    plain, delegated = (kernels_of(browser, file) for file in files)
+    assert files[1].read_bytes().count(b"XN01") > 3
+    assert delegated == plain
+    assert delegated["attention"] == 1
 
 
 test_with_vulkan = pytest.mark.slow(
