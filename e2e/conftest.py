@@ -3,9 +3,11 @@
 import os
 import shutil
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 
 import pytest
+from font import block_font
 from playwright.sync_api import sync_playwright
 from sabotage import Sabotage
 from samples import sample
@@ -41,13 +43,25 @@ def store(pytestconfig):
             shutil.copytree(folder, Path(target, folder.name), dirs_exist_ok=True)
 
 
+@pytest.fixture(scope="session")
+def fonts(tmp_path_factory):
+    """The system's fonts and one more, since Chrome crashes on a page with text if it finds none at all."""
+    folder = tmp_path_factory.mktemp("fonts")
+    (folder / "blocks.ttf").write_bytes(block_font())
+    system = escape(os.environ.get("FONTCONFIG_FILE", "/etc/fonts/fonts.conf"))
+    settings = f'<include ignore_missing="yes">{system}</include><dir>{folder}</dir><cachedir>{folder}/cache</cachedir>'
+    (folder / "fonts.conf").write_text(f"<fontconfig>{settings}</fontconfig>")
+    return folder / "fonts.conf"
+
+
 @pytest.fixture
-def page(browser):
+def page(browser, fonts):
     """A Playwright page, in a second browser with the same adapter, for tests that click and look."""
     if browser.engine != "chrome":
         pytest.skip("Playwright drives only Chrome here")
+    environment = os.environ | {"FONTCONFIG_FILE": str(fonts)}
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(**browser.launch_options).new_page()
+        yield playwright.chromium.launch(**browser.launch_options, env=environment).new_page()
 
 
 @pytest.fixture(scope="session")

@@ -38,10 +38,32 @@ def write_suite(store, tmp_path):
     )
 
 
+# Loaded before ours, it notes each import statement of webpte's, whether or not the module is already there.
+WITNESS = """
+import builtins
+
+imported, plain = set(), builtins.__import__
+
+def noting(name, globals=None, *rest, **options):
+    if (globals or {}).get("__name__", "").startswith("webpte"):
+        imported.add(name.partition(".")[0])
+    return plain(name, globals, *rest, **options)
+
+builtins.__import__ = noting
+"""
+UNRELATED = """
+import sys
+from witness import imported
+
+def test():
+    assert imported - sys.stdlib_module_names - {"_pytest"} == {"pytest", "webpte"}
+"""
+
+
 def test_an_unrelated_suite_imports_nothing_heavy(tmp_path):
-    heavy = "{'numpy', 'playwright', 'fastapi', 'pydantic', 'torch'}"
-    test = f"import sys\ndef test():\n    assert 'webpte.plugin' in sys.modules and not {heavy} & set(sys.modules)"
-    (tmp_path / "test_other.py").write_text(test)
+    (tmp_path / "witness.py").write_text(WITNESS)
+    (tmp_path / "test_other.py").write_text(UNRELATED)
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = -p witness -p numpy")
     result = run_pytest(tmp_path)
     assert result.returncode == 0, result.stdout
 
