@@ -39,7 +39,7 @@ test-install: setup
 
 test-firefox: setup
 	$(PYTEST) e2e/test_ops.py --browser firefox
-	$(PYTEST) -m slow e2e/pages/test_firefox.py
+	$(PYTEST) -m slow e2e/pages/test_firefox.py e2e/test_faults.py
 
 # Downloads and exports the demo's models; needs espeak-ng.
 test-pages: setup

@@ -1,5 +1,6 @@
 """Each fault ends in a clear error, the next load works, and nothing is left behind."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from fastapi import Response
 from fastapi.responses import StreamingResponse
 from samples import sample
 
@@ -76,6 +78,40 @@ def test_a_dropped_download(pte, browser):
     assert_works(browser, pte)
 
 
+def test_a_model_that_nobody_holds_is_freed(pte, browser, sabotage):
+    def frees(action):
+        browser.evaluate("() => void (globalThis.freed = Promise.withResolvers())")
+        action()
+        wait = "() => Promise.race([freed.promise, new Promise((resolve) => setTimeout(resolve, 20000, false))])"
+        return browser.evaluate(wait)
+
+    def interrupted_load():
+        def interrupt():
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return Response(pte.read_bytes())
+
+        browser.server.app.get("/interrupting.pte")(interrupt)
+        sabotage.wrap("globalThis", "fetch", "(fetch) => fetch('/interrupting.pte')")
+        with pytest.raises(KeyboardInterrupt):
+            browser.load(pte)
+
+    gc.collect()
+    sabotage.wrap("GPUBuffer.prototype", "destroy", "(destroy) => (globalThis.freed?.resolve(true), destroy())")
+    assert frees(lambda: browser.load(pte))
+    assert frees(interrupted_load)
+
+
+def test_a_stream_may_be_collected_on_the_servers_thread(pte, browser):
+    async def collect():
+        streams.clear()
+
+    with browser.load(pte) as model:
+        streams = [model.stream("function* () { try { yield 1; } finally { globalThis.ended = true; } }")]
+        assert next(streams[0]) == 1
+        browser.server.post(collect()).result(20)
+        assert browser.evaluate("() => new Promise((resolve) => setTimeout(() => resolve(globalThis.ended)))")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -128,17 +164,20 @@ def test_a_killed_browser(pte, scratch):
 
 
 HANGING = """
-import webpte
-with webpte.Browser() as browser:
+import sys, webpte
+with webpte.Browser(engine=sys.argv[1]) as browser:
     print("started", flush=True)
     browser.evaluate("() => { for (;;); }")
 """
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "terminated"])
-def test_an_interrupted_program_leaves_nothing(scratch, how):
+@pytest.mark.parametrize("engine", ["chrome", pytest.param("firefox", marks=pytest.mark.slow)])
+def test_an_interrupted_program_leaves_nothing(scratch, engine, how):
     root, pipes = Path(webpte.__file__).parents[1], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", HANGING], cwd=root, start_new_session=True, **pipes) as program:
+    with subprocess.Popen(
+        [sys.executable, "-c", HANGING, engine], cwd=root, start_new_session=True, **pipes
+    ) as program:
         assert program.stdout.readline() == b"started\n"
         started = psutil.Process(program.pid).children(recursive=True)
         time.sleep(0.2)
@@ -157,3 +196,36 @@ def test_a_browser_that_does_not_start(executable, message):
         webpte.Browser(engine="chrome", executable=executable)
     assert "webpte-server" not in [thread.name for thread in set(threading.enumerate()) - threads]
     assert set(psutil.Process().children()) == children
+
+
+# Chrome for a user who isn't root, which fails once with a message, if there is one.
+CHROME = """#!/bin/sh
+if [ -s "$0.failure" ]; then cat "$0.failure" >&2; rm "$0.failure"; sleep 0.3; exit 1; fi
+echo "$@" > "$0.arguments"
+exec '{executable}' --no-sandbox "$@"
+"""
+
+
+@pytest.mark.parametrize(
+    ("failure", "outcome"),
+    [
+        ("", "kept"),
+        ("FATAL: No usable sandbox!", "dropped"),
+        ("WARNING:sandbox/policy/linux/sandbox_linux.cc: a remark\nFATAL: out of memory", "not started"),
+    ],
+    ids=["allowed", "denied", "another failure"],
+)
+def test_the_sandbox_is_dropped_only_where_the_system_denies_it(browser, tmp_path, monkeypatch, failure, outcome):
+    if browser.engine != "chrome":
+        pytest.skip("the sandbox is Chrome's")
+    chrome = tmp_path / "chrome"
+    chrome.write_text(CHROME.format(executable=browser.launch_options["executable_path"]))
+    chrome.chmod(0o755)
+    chrome.with_suffix(".failure").write_text(failure)
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    try:
+        webpte.Browser(adapter="software", executable=chrome).close()
+        found = "dropped" if "--no-sandbox" in chrome.with_suffix(".arguments").read_text() else "kept"
+    except webpte.Error:
+        found = "not started"
+    assert found == outcome

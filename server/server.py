@@ -3,6 +3,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -82,13 +83,22 @@ class Server:
         channel = self._channels[key] = Channel(f"channels/{key}?token={self.token}", on_message)
         return channel
 
+    def post(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        """Start a coroutine on the server's event loop."""
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine on the server's event loop and wait for it. Ctrl-C cancels it."""
-        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        future = self.post(coroutine)
         try:
             return future.result()
         finally:
             future.cancel()
+
+    @property
+    def is_calling_thread(self) -> bool:
+        """A finalizer may find itself on the server's own thread, where `call` would wait for ever."""
+        return threading.current_thread() is self._thread
 
     def close(self) -> None:
         self._uvicorn.should_exit = True

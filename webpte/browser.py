@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import weakref
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any, Self, TypeVar
 from webpte import chrome
 from webpte.errors import Error
 from webpte.exporter import Program
-from webpte.files import StrPath
+from webpte.files import StrPath, read_bytes
 from webpte.firefox import Firefox
 from webpte.launcher import Launcher
 from webpte.model import Model
@@ -89,17 +90,34 @@ class Browser:
         session = self._call(self._live_session())
         model_id = next(self._model_ids)
 
-        def request(call: dict[str, Any], inputs: Sequence[Any] = ()) -> tuple[Any, list[Any]]:
-            if call["action"] in ("dispose", "closeStream") and not session.alive:
+        def send(call: dict[str, Any], inputs: Sequence[Any] = ()) -> Coroutine[Any, Any, tuple[Any, list[Any]]]:
+            return session.request(call | {"model": model_id}, inputs, self.timeout)
+
+        def post(call: dict[str, Any]) -> None:
+            if session.alive:
+                self.server.post(send(call))
+
+        def request(call: dict[str, Any], inputs: Sequence[Any]) -> tuple[Any, list[Any]]:
+            if call["action"] in ("dispose", "closeStream") and (self.server.is_calling_thread or not session.alive):
+                post(call)
                 return None, []
-            return self._call(session.request(call | {"model": model_id}, inputs, self.timeout))
+            return self._call(send(call, inputs))
+
+        async def open_model(call: dict[str, Any]) -> Model:
+            model = Model(request, (await send(call))[0])
+            weakref.finalize(model, post, {"action": "dispose"}).atexit = False
+            return model
+
+        async def finish(call: dict[str, Any]) -> Model:
+            # The page goes on loading after a Ctrl-C. The model is then made, dropped and so disposed.
+            return await asyncio.shield(open_model(call))
 
         with ExitStack() as served:
             url = self._serve(source, "model.pte", served)
             options = {"data": [self._serve(part, "data.ptd", served) for part in data], "fusion": fusion}
             if profile is not None:
                 options["profile"] = profile
-            return Model(request, request({"action": "load", "url": url, "options": options})[0])
+            return self._call(finish({"action": "load", "url": url, "options": options}))
 
     def evaluate(self, script: str, argument: Any = None) -> Any:
         """Call a JavaScript function in the harness page, where `import("/webpte.js")` gives the runtime.
@@ -126,10 +144,7 @@ class Browser:
             url = self.server.register(bytes(source), name)
         elif isinstance(source, str | os.PathLike):
             path = Path(source)
-            try:
-                path.open("rb").close()
-            except OSError as error:
-                raise Error(f"Cannot read {path}: {error.strerror}.", "io") from error
+            read_bytes(path, 0)  # to name the cause now, rather than as a failed download
             url = self.server.register(path.absolute(), path.name)
         else:
             raise Error(f"Cannot load a {type(source).__name__}: give a path, bytes or the result of webpte.export.")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -33,6 +34,8 @@ _PLACES = [
     "$PROGRAMFILES/Google/Chrome/Application/chrome.exe",
     "$LOCALAPPDATA/Google/Chrome/Application/chrome.exe",
 ]
+# Containers and some distributions deny the namespaces that the sandbox needs. The word alone is in every log.
+_SANDBOX_DENIED = re.compile("sandboxing failed|No usable sandbox|SUID sandbox helper|Failed to move to new namespace")
 _PROFILE = "--user-data-dir="  # Playwright refuses a caller's own, so this is always its temporary one
 
 SOFTWARE_FLAGS = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
@@ -76,8 +79,7 @@ class Chrome(Launcher):
             try:
                 browser = await self._launch(chromium, sandbox=True)
             except PlaywrightError as error:
-                # Containers and some distributions deny the namespaces that the sandbox needs.
-                if "sandbox" not in error.message.lower():
+                if not _SANDBOX_DENIED.search(error.message):
                     raise
                 browser = await self._launch(chromium, sandbox=False)
             # Not `new_page`: DevTools would copy every message to Playwright as base64, at a twentieth of the speed.

@@ -22,8 +22,9 @@ def write_atomically(path: StrPath, content: bytes) -> None:
         raise Error(f"Cannot write {target}: {error.strerror}.", "io") from error
 
 
-def read_bytes(path: StrPath) -> bytes:
+def read_bytes(path: StrPath, most: int = -1) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with open(path, "rb") as file:
+            return file.read(most)
     except OSError as error:
         raise Error(f"Cannot read {path}: {error.strerror}.", "io") from error

@@ -4,14 +4,13 @@ import asyncio
 import json
 import os
 import shutil
-import signal
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
+from webpte import watchdog
 from webpte.errors import Error
 from webpte.launcher import Launcher
 
@@ -63,8 +62,7 @@ def _software_environment() -> dict[str, str]:
 
 @dataclass
 class Firefox(Launcher):
-    _profile: TemporaryDirectory[str] | None = None
-    _process: asyncio.Task[asyncio.subprocess.Process] | None = None
+    _watchdog: asyncio.Task[asyncio.subprocess.Process] | None = None
 
     async def open(self, url: str) -> str:
         executable = find_firefox(self.executable)
@@ -73,28 +71,21 @@ class Firefox(Launcher):
         probe = await asyncio.create_subprocess_exec(executable, "--version", stdout=PIPE, stderr=DEVNULL)
         version = (await probe.communicate())[0].decode().strip().removeprefix("Mozilla ")
 
-        self._profile = TemporaryDirectory(prefix="webpte-firefox-", ignore_cleanup_errors=True)
+        profile = mkdtemp(prefix="webpte-firefox-")
         # The URL holds the server's token, so it stays off the command line, which other users can read.
         preferences = _PREFERENCES | {"browser.startup.homepage": url}
         lines = [f"user_pref({json.dumps(name)}, {json.dumps(value)});\n" for name, value in preferences.items()]
-        Path(self._profile.name, "user.js").write_text("".join(lines))
-        command = [executable, "--headless", "--no-remote", "--profile", self._profile.name, *self.flags]
-        self._process = asyncio.create_task(
+        Path(profile, "user.js").write_text("".join(lines))
+        firefox = [executable, "--headless", "--no-remote", "--profile", profile, *self.flags]
+        command = [sys.executable, "-I", watchdog.__file__, profile, *firefox]
+        self._watchdog = asyncio.create_task(
             asyncio.create_subprocess_exec(
-                *command, env=environment, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
+                *command, env=environment, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
             )
         )
-        await asyncio.shield(self._process)
+        await asyncio.shield(self._watchdog)
         return version
 
     async def close(self) -> None:
-        if self._process:
-            process = await self._process
-            with suppress(ProcessLookupError):
-                if sys.platform == "win32":
-                    process.kill()
-                else:
-                    os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-        if self._profile:
-            self._profile.cleanup()
+        if self._watchdog:
+            await (await self._watchdog).communicate(b"\n")
