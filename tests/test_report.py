@@ -78,3 +78,23 @@ def test_a_growing_loss_from_quantization_is_a_regression():
 def test_an_unrelated_baseline_is_an_error():
     with pytest.raises(webpte.Error, match="no case in common"):
         Report([case("one", 0), case("two", 0)]).against(Report([case("other", 0)]))
+
+
+@pytest.mark.parametrize("name", ["model.json", "model.md"])
+def test_saving_replaces_an_earlier_report_and_no_other_file(tmp_path, name):
+    for error in (0, np.nan, 0):
+        Report([case("model", error)]).save(tmp_path / "model.html")
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(webpte.Error, match=f"{name}, which is no report"):
+        Report([case("model", 0)]).save(tmp_path / "model.html")
+    assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["drift old.json new.json", "verify model.pte --baseline old.json"])
+def test_a_report_never_replaces_its_baseline(tmp_path, monkeypatch, capsys, command):
+    monkeypatch.chdir(tmp_path)
+    Report([old := case("model", 1e-7)]).save("old.json")
+    Report([case("model", 5e-5)]).save("new.json")
+    assert main([*command.split(), "--report", str(tmp_path / "old.html")]) == 1
+    assert "would replace its baseline" in capsys.readouterr().err
+    assert Report.load("old.json").cases == [old]

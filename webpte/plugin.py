@@ -116,7 +116,7 @@ class _Collector:
         self._lines: list[str] = []
         try:  # before the tests, not after them
             if path:
-                webpte.Report.check_name(path)
+                webpte.Report.check_name(path, baseline)
             self._baseline = webpte.Report.load(baseline) if baseline else None
         except webpte.Error as error:
             raise pytest.UsageError(str(error)) from error

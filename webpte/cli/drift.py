@@ -14,4 +14,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    if options.report:
+        Report.check_name(options.report, options.baseline)
     return finish_report(Report.load(options.current), Report.load(options.baseline), options)

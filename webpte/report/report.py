@@ -17,6 +17,8 @@ VERSION = 1
 # A comment on a pull request holds 65,536 characters.
 _MARKDOWN_ROWS = 20
 _MARKDOWN_PROBLEMS = 40_000
+# What tells the files that go beside a report's HTML from others of the same names.
+_MARKS = {".json": re.compile(rb'"ulp_bins"'), ".md": re.compile(rb"### (Passed|Failed): ")}
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,9 +47,13 @@ class Report:
         return TypeAdapter(cls).validate_python({"cases": ordered})
 
     @staticmethod
-    def check_name(path: StrPath) -> None:
-        if Path(path).suffix.lower() not in (".html", ".json", ".md"):
-            raise Error(f"A report's name must end in .html, .json or .md, and {path} does not.")
+    def check_name(path: StrPath, baseline: StrPath | None = None) -> None:
+        """Refuses a name under which saving would cost a file that the user didn't mean to replace."""
+        for target in _targets(Path(path)):
+            if baseline and target.resolve() == Path(baseline).resolve():
+                raise Error(f"The report {path} would replace its baseline, even with a regression: rename one.")
+            if target != Path(path) and target.is_file() and not _MARKS[target.suffix].search(read_bytes(target)):
+                raise Error(f"The report {path} would replace {target}, which is no report: choose another name.", "io")
 
     @staticmethod
     def case_dir(path: StrPath) -> Path:
@@ -80,12 +86,9 @@ class Report:
     def save(self, path: StrPath) -> None:
         """Write NAME.html, with NAME.json and NAME.md beside it. A path that ends in .json or .md gets only that."""
         self.check_name(path)
-        path = Path(path)
         formats = {".html": self.to_html, ".json": self.to_json, ".md": self.to_markdown}
-        suffix = path.suffix.lower()
-        for each in formats if suffix == ".html" else [suffix]:
-            target = path if each == suffix else path.with_suffix(each)
-            write_atomically(target, formats[each]().encode(errors="backslashreplace"))
+        for target in _targets(Path(path)):
+            write_atomically(target, formats[target.suffix.lower()]().encode(errors="backslashreplace"))
 
     def to_json(self) -> str:
         def describe(case: CaseResult) -> dict[str, Any]:
@@ -129,6 +132,12 @@ class Report:
             return []
         missing = [f"cases of the baseline that were not run: {len(self.drift.missing)}"] if self.drift.missing else []
         return [*(f"regression: {text}" for text in self.drift.regressions), *missing]
+
+
+def _targets(path: Path) -> list[Path]:
+    if path.suffix.lower() not in (".html", *_MARKS):
+        raise Error(f"A report's name must end in .html, .json or .md, and {path} does not.")
+    return [path, *map(path.with_suffix, _MARKS)] if path.suffix.lower() == ".html" else [path]
 
 
 def _case_lines(case: CaseResult) -> list[str]:
