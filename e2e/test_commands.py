@@ -48,6 +48,27 @@ def test_run_takes_an_archives_arrays_by_the_names_of_the_inputs(webpte):
     assert status == 1 and "nput 0" in printed
 
 
+def test_run_refuses_an_array_that_is_named_for_another_input(webpte):
+    np.save("inputs_1.npy", X)
+    assert webpte("run", "add é.pte", "x.npy", "inputs_1.npy")[0] == 0
+    status, printed = webpte("run", "add é.pte", "inputs_1.npy", "x.npy")
+    assert status == 1 and "inputs_1 is the name of input 1, but is given as input 0" in printed
+
+
+@pytest.mark.exports
+def test_verify_takes_arrays_by_name_beside_arguments_that_are_no_tensors():
+    import torch
+
+    from webpte.verification.calls import calls_like
+
+    class Difference(torch.nn.Module):
+        def forward(self, a, factor, b):
+            return a - factor * b
+
+    _, call = calls_like(Difference(), (torch.ones(()), 3, torch.ones(())), None, [{"b": X[0, 1], "a": X[0, 2]}])
+    assert call.args == (2, 3, 1)
+
+
 def test_run_unpickles_nothing(webpte, tmp_path):
     class Trap:
         def __reduce__(self):
@@ -96,6 +117,6 @@ def test_verify_exports_a_factory_or_a_saved_program(webpte, tmp_path, source):
     model, args, _, shapes = names["make"]()
     torch.export.save(torch.export.export(model, args, dynamic_shapes=shapes), "model.pt2")
     np.save("seven.npy", np.ones((7, 3)))
-    status, printed = webpte("verify", source, "--inputs", "seven.npy", "--json")
+    status, printed = webpte("verify", source, "--trust", "--inputs", "seven.npy", "--json")
     assert status == 0, printed
     assert [run[0]["shape"][0] for run in json.loads(printed)["cases"][0]["runs"]] == [3, 7, 2, 5, 9]

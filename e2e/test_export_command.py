@@ -1,6 +1,7 @@
 """`webpte export`, on each kind of source."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -72,10 +73,48 @@ def test_a_saved_program_keeps_its_dynamic_sizes(browser, tmp_path):
     layer = nn.Linear(4, 3)
     program = torch.export.export(layer, (torch.ones(2, 4),), dynamic_shapes=({0: torch.export.Dim("n", max=9)},))
     torch.export.save(program, tmp_path / "layer.pt2")
-    assert export(tmp_path / "layer.pt2", "-o", tmp_path / "layer.pte") == 0
+    assert export(tmp_path / "layer.pt2", "--trust", "-o", tmp_path / "layer.pte") == 0
     x = torch.randn(9, 4)
     with browser.load(tmp_path / "layer.pte") as model:
         np.testing.assert_allclose(model.run(x)[0], layer(x).detach(), atol=1e-5)
+
+
+class Marker:
+    """Unpickling it makes a folder."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+@pytest.mark.parametrize("command", [["export", "-o", "out.pte"], ["verify"]], ids=["export", "verify"])
+def test_a_saved_program_is_unpickled_only_if_it_is_trusted(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    program = torch.export.export(nn.ReLU(), (torch.ones(2),))
+    program._example_inputs = ((Marker("ran"),), {})
+    torch.export.save(program, "model.pt2")
+    assert main([*command, "model.pt2"]) == 1 and "--trust" in capsys.readouterr().err
+    assert not os.path.exists("ran")
+    main([*command, "model.pt2", "--trust"])
+    assert os.path.exists("ran")
+
+
+@pytest.mark.parametrize("carrier", ["own code", "pickled weights"])
+def test_a_checkpoint_runs_no_code(carrier, tmp_path, monkeypatch, capsys):
+    source, ran = save_shrunk("gpt2", tmp_path / "source"), tmp_path / "ran"
+    if carrier == "own code":
+        (source / "own.py").write_text(f"import os\nos.mkdir({str(ran)!r})\n")
+        own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
+        (source / "config.json").write_text(json.dumps(own))
+        monkeypatch.setattr("builtins.input", lambda _: "y")  # transformers asks, unless it was told
+    else:
+        (source / "model.safetensors").unlink()
+        torch.save({"weight": Marker(ran)}, source / "pytorch_model.bin")
+    assert export(source, "-o", tmp_path / "out") == 1
+    assert ("custom code" if carrier == "own code" else "Weights only load failed") in capsys.readouterr().err
+    assert not ran.exists()
 
 
 def test_a_factory(browser, tmp_path):

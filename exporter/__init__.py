@@ -2,43 +2,19 @@
 
 from __future__ import annotations
 
-import logging
 import os
-import re
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from webpte.errors import Error
+from webpte.exporter.extras import require_executorch, require_transformers
 from webpte.exporter.program import Program
 from webpte.files import StrPath
 
 if TYPE_CHECKING:
     import torch
 
-__all__ = ["Program", "export", "export_pretrained", "require_executorch", "require_transformers"]
-
-PRECISIONS = ("f32", "f16")
-QUANTIZATIONS = ("int8", "int4")
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """Importing torchao reports CUDA kernels that no export needs, and its own use of torch."""
-    return not re.match(r"Failed to load .*torchao|<enum .* is an Enum subclass", record.getMessage())
-
-
-def require_executorch() -> None:
-    for name in ("torchao", "torch.utils._pytree"):
-        logging.getLogger(name).addFilter(_is_news)
-    if not (find_spec("torch") and find_spec("executorch")):
-        raise Error("Exporting needs torch and executorch: install webpte with its `export` extra.", "export")
-
-
-def require_transformers() -> None:
-    require_executorch()
-    if not find_spec("transformers"):
-        raise Error("A pretrained model needs transformers: install webpte with its `transformers` extra.", "export")
+__all__ = ["Program", "export", "export_pretrained"]
 
 
 def export(

@@ -17,8 +17,9 @@ from webpte.exporter.fingerprint import fingerprint
 from webpte.exporter.program import Program
 from webpte.files import StrPath
 
-# Part of every key. Raise it when the layout of a case changes, or what the exporter writes for the same model.
-VERSION = 1
+VERSION = 1  # of a case's layout, which users' saved cases have too
+# Part of every key. Raise it when the exporter writes something else for the same model.
+REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class CaseStore:
 
     def get(self, name: str, build: Callable[..., tuple[Program, Sequence[Run]]], *args: Any) -> StoredCase:
         """The result of `build(*args)`, which is called only if the store lacks it."""
-        stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:80]}.{fingerprint([VERSION, name, build, args])[:20]}"
+        stem = f"{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:80]}.{fingerprint([REVISION, name, build, args])[:20]}"
         # Where ExecuTorch isn't installed, the export of any version will do.
         folder = max(self.root.glob(f"{stem}.et{self._executorch or '*'}"), default=None)
         if folder is None:
@@ -102,7 +103,7 @@ def write_case(folder: Path, program: Program, runs: Sequence[Run]) -> None:
 
 def read_case(folder: Path) -> StoredCase:
     try:
-        manifest = json.loads((folder / "case.json").read_text())
+        manifest = json.loads((folder / "case.json").read_bytes())
         if manifest["version"] != VERSION:
             raise ValueError(f"it has version {manifest['version']}, and this webpte reads version {VERSION}")
         with np.load(folder / "tensors.npz", allow_pickle=False) as arrays:

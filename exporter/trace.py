@@ -10,8 +10,8 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from webpte.errors import Error
-from webpte.exporter import PRECISIONS, QUANTIZATIONS
 from webpte.exporter.modules import compact, inference_copy, named_tensors
+from webpte.exporter.options import PRECISIONS, QUANTIZATIONS
 
 
 def check_options(precision: str, quantize: str | None) -> None:

@@ -94,3 +94,10 @@ def test_a_damaged_case_is_an_error(tmp_path, name):
     os.truncate(tmp_path / "case" / name, 40)
     with pytest.raises(webpte.Error, match="Cannot read the case"):
         read_case(tmp_path / "case")
+
+
+def test_a_case_that_an_editor_saved_with_a_byte_order_mark_opens(tmp_path):
+    write_case(tmp_path / "case", *build(1))
+    manifest = tmp_path / "case" / "case.json"
+    manifest.write_text(manifest.read_text(), "utf-8-sig")
+    assert read_case(tmp_path / "case").runs[0].method == "step"

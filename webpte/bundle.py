@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from webpte.errors import Error
+from webpte.exporter.manifest import MANIFEST as EXPORT_MANIFEST
+from webpte.exporter.manifest import VERSION, read_manifest
 from webpte.files import write_atomically
 from webpte.pyodide import build_wheel
 from webpte.server import STATIC
 
 MANIFEST = "webpte-bundle.json"
-VERSION = 1
-_EXPORT_MANIFEST = "webpte.json"
 _PAGE = {"index.html": "starter.html", "main.js": "starter.js"}  # the user's to edit
 
 Reader = Callable[[], bytes]
@@ -47,25 +47,14 @@ def _sources(model: Path, data: Sequence[Path]) -> tuple[dict[str, Path], bool]:
     """The model's files, under the names that the page knows them by, and whether it generates text."""
     sources, generates = {"model.pte": model}, False
     if model.is_dir():
-        exported = _read_manifest(model / _EXPORT_MANIFEST, "files")
-        sources = {name: model / name for name in ["model.pte", *exported["files"], _EXPORT_MANIFEST]}
+        exported = read_manifest(model / EXPORT_MANIFEST, "files")
+        sources = {name: model / name for name in ["model.pte", *exported["files"], EXPORT_MANIFEST]}
         generates = "generation" in exported
     weights = {f"data-{position}.ptd": path for position, path in enumerate(data)}
     for path, kind, mark in [(sources["model.pte"], ".pte", b"ET"), *((path, ".ptd", b"FT") for path in data)]:
         if _read(path, 4, 2) != mark:
             raise Error(f"{path} is not an ExecuTorch {kind} file. `webpte inspect` says what it is.", "bad-file")
     return sources | weights, generates
-
-
-def _read_manifest(path: Path, listing: str) -> dict[str, Any]:
-    try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
-        # A name that led out of the folder would publish, or delete, some other file.
-        if manifest["version"] == VERSION and all(Path(name).name == name != ".." for name in manifest[listing]):
-            return manifest
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise Error(f"{path} is not a file that this version of webpte wrote.", "bad-file")
 
 
 def _read(path: Path, offset: int, size: int) -> bytes:
@@ -88,7 +77,7 @@ def _parts(path: Path, part_bytes: int) -> dict[str, Reader]:
 
 
 def _update(site: Path, readers: dict[str, Reader], manifest: dict[str, Any]) -> None:
-    earlier = dict(_read_manifest(site / MANIFEST, "written")["written"]) if (site / MANIFEST).exists() else {}
+    earlier = dict(read_manifest(site / MANIFEST, "written")["written"]) if (site / MANIFEST).exists() else {}
     digests = {name: hashlib.sha256(read()).hexdigest() for name, read in readers.items()}
     found = {name: _digest(site / name) for name in digests | earlier if os.path.lexists(site / name)}
     foreign = {

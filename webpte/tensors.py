@@ -4,6 +4,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from webpte.errors import Error
+
 Array = NDArray[Any]
 
 
@@ -16,8 +18,16 @@ def to_numpy(value: Any) -> Array:
 
 
 def in_order(values: Mapping[str, Any], names: Sequence[str | None]) -> list[Any]:
-    """By `names` if they are the very keys, and otherwise as given."""
-    return [values[str(name)] for name in names] if set(values) == set(names) else list(values.values())
+    """By `names` if they are the very keys, and otherwise as given, unless a key is the name of another place."""
+    if set(values) == set(names):
+        return [values[str(name)] for name in names]
+    for position, key in enumerate(values):
+        if key in names and names.index(key) != position:
+            raise Error(
+                f"{key} is the name of input {names.index(key)}, but is given as input {position}. "
+                f"Give the inputs in order, or all by name: {', '.join(name or '(no name)' for name in names)}."
+            )
+    return list(values.values())
 
 
 def tensor_type(dtype: object, shape: Sequence[int]) -> str:

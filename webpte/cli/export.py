@@ -8,8 +8,10 @@ from pathlib import Path
 
 from webpte.cli.common import printable
 from webpte.errors import Error
-from webpte.exporter import PRECISIONS, QUANTIZATIONS, export, export_pretrained
-from webpte.exporter.sources import is_pretrained, load_source
+from webpte.exporter import export, export_pretrained
+from webpte.exporter.loading import is_pretrained, load_source
+from webpte.exporter.manifest import MANIFEST, read_manifest
+from webpte.exporter.options import PRECISIONS, QUANTIZATIONS
 
 SOURCES = "a name on the Hugging Face Hub, a checkpoint's folder, a .pt2 file, or file.py:factory"
 
@@ -19,6 +21,7 @@ def add_export_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--precision", choices=PRECISIONS, default="f32", help="of the floats; default: f32")
     parser.add_argument("--lowering", choices=("portable", "vulkan"), default="portable", help="default: portable")
     parser.add_argument("--context", type=int, metavar="TOKENS", help="the most tokens that a text model holds")
+    parser.add_argument("--trust", action="store_true", help="read a .pt2 file, which can run any code")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,11 +46,11 @@ def run(options: Namespace) -> None:
                 f"A transformers model is exported as a folder, so name one, such as {output.with_suffix('')}/."
             )
         export_pretrained(options.model, output, context=options.context, progress=progress, **shared)
-        files = [output / name for name in [*json.loads((output / "webpte.json").read_bytes())["files"], "webpte.json"]]
+        files = [output / name for name in [*read_manifest(output / MANIFEST, "files")["files"], MANIFEST]]
     else:
         files = [output if output.suffix == ".pte" else output / "model.pte"]
         progress(f"Loading {options.model}")
-        module, args, kwargs, shapes = load_source(options.model, options.context)
+        module, args, kwargs, shapes = load_source(options.model, options.context, trust=options.trust)
         progress("Exporting")
         export(module, args, kwargs, dynamic_shapes=shapes, lowering=options.lowering, **shared).save(files[0])
     sizes = {str(file): file.stat().st_size for file in files}

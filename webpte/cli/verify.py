@@ -9,7 +9,7 @@ from webpte.cli.common import add_browser_arguments, add_report_argument, finish
 from webpte.cli.export import SOURCES, add_export_arguments
 from webpte.cli.run import read_arrays
 from webpte.errors import Error
-from webpte.exporter.sources import load_source
+from webpte.exporter.loading import load_source
 from webpte.report import Report
 from webpte.timing import TIMING_FLAGS
 from webpte.verification import verify
@@ -34,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     if options.report:
-        Report.check_name(options.report)
+        Report.check_name(options.report, options.baseline)
     baseline = Report.load(options.baseline) if options.baseline else None
     is_saved = options.model.lower().endswith(".pte") or Path(options.model, "case.json").is_file()
     subject = _saved(options) if is_saved else _unexported(options)
@@ -56,7 +56,7 @@ def _saved(options: Namespace) -> dict[str, Any]:
 
 
 def _unexported(options: Namespace) -> dict[str, Any]:
-    module, args, kwargs, dynamic_shapes = load_source(options.model, options.context)
+    module, args, kwargs, dynamic_shapes = load_source(options.model, options.context, trust=options.trust)
     from webpte.verification.calls import calls_like
 
     calls = calls_like(module, args, kwargs, _sets(options.inputs) or [])

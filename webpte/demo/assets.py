@@ -61,8 +61,8 @@ def _call(command: list[str], folder: str | Path) -> None:
 
 
 def _export_cases(folder: Path) -> None:
-    from webpte.exporter import require_executorch
     from webpte.exporter.cases import CaseStore
+    from webpte.exporter.extras import require_executorch
 
     require_executorch()
     sys.path.insert(0, str(_TABLES))
@@ -74,7 +74,7 @@ def _export_cases(folder: Path) -> None:
         stored = store.get(f"{case.name}-portable", build, case, "portable").pte.parent
         if store.root != folder:
             shutil.copytree(stored, folder / stored.name)
-        index.append({"name": case.name, "folder": stored.name, "tolerance": asdict(case.tolerance)})
+        index.append({"name": case.name, "folder": stored.name, "tolerance": case.tolerance and asdict(case.tolerance)})
     (folder / "index.json").write_text(json.dumps(index))
 
 

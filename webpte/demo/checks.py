@@ -78,11 +78,11 @@ class Check:
         except Exception as error:  # whatever it is, the page must stop waiting
             self._error = str(error) or repr(error)
 
-    def _check(self, session: Session, name: str, folder: str, tolerance: dict[str, Any]) -> CaseResult:
+    def _check(self, session: Session, name: str, folder: str, tolerance: dict[str, Any] | None) -> CaseResult:
         def request(call: dict[str, Any], inputs: Sequence[Any] = ()) -> tuple[Any, list[Any]]:
             return self._server.call(session.request(call | {"model": 0}, inputs, _CALL_SECONDS))
 
-        stored, limits = read_case(self._folder / folder), Tolerance(**tolerance)
+        stored, limits = read_case(self._folder / folder), Tolerance(**tolerance) if tolerance else None
         try:
             with ExitStack() as served:
                 urls = [self._server.register(path, path.name) for path in (stored.pte, *stored.data)]

@@ -10,7 +10,8 @@ from typing import Any
 from webpte.browser import Browser
 from webpte.compare import Tolerance
 from webpte.errors import Error
-from webpte.exporter import Program, require_executorch
+from webpte.exporter import Program
+from webpte.exporter.extras import require_executorch
 from webpte.files import StrPath
 from webpte.report import Environment, Report
 from webpte.timing import TIMING_FLAGS

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import torch
@@ -34,7 +35,14 @@ def calls_like(module: Any, args: Any, kwargs: Any, array_sets: Sequence[Mapping
     calls = given_calls(args, kwargs)
     leaves, structure = tree_flatten(calls[0])
     places = [place for place, leaf in enumerate(leaves) if torch.is_tensor(leaf)]
-    names = [*list(inspect.signature(module.forward).parameters)[: len(calls[0].args)], *calls[0].kwargs]
+    parameters = chain(inspect.signature(module.forward).parameters, repeat(None))
+    arguments = [*zip(parameters, calls[0].args, strict=False), *calls[0].kwargs.items()]
+    names = [
+        name if leaf is value else None
+        for name, value in arguments
+        for leaf in tree_leaves(value)
+        if torch.is_tensor(leaf)
+    ]
     for arrays in array_sets:
         if len(arrays) != len(places):
             raise Error(f"The model takes {len(places)} tensors, and a set of inputs has {len(arrays)}.")

@@ -1,0 +1,59 @@
+"""Folders with a manifest that lists their files. Only listed files are ever replaced or removed."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from webpte.errors import Error
+from webpte.files import read_bytes
+
+MANIFEST = "webpte.json"
+VERSION = 1
+_MODEL = "model.pte"
+_LOCK = ".webpte.lock"  # held only while files are renamed
+
+
+def read_manifest(path: Path, listing: str) -> dict[str, Any]:
+    try:
+        manifest: dict[str, Any] = json.loads(read_bytes(path))
+        # A name that led out of the folder would publish, or delete, some other file.
+        if manifest["version"] == VERSION and all(Path(name).name == name != ".." for name in manifest[listing]):
+            return manifest
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise Error(f"{path} is not a file that this version of webpte wrote.", "bad-file")
+
+
+def replaceable_files(folder: Path, names: Iterable[str]) -> list[str]:
+    """What an earlier export wrote. Any other file of these names is refused: the folder may be the checkpoint's."""
+    if folder.exists() and not folder.is_dir():
+        raise Error(f"{folder} is a file, and a pretrained model is exported as a folder.", "io")
+    listed: list[str] = read_manifest(folder / MANIFEST, "files")["files"] if (folder / MANIFEST).exists() else []
+    for name in names:
+        if name not in listed and os.path.lexists(folder / name):
+            raise Error(f"{folder} holds a {name} that no export wrote. Choose another folder.", "io")
+    return listed
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes], fields: Mapping[str, Any]) -> None:
+    """The model goes first and comes last, so a folder that has one is whole, and all of one export."""
+    from filelock import SoftFileLock, Timeout
+
+    manifest = json.dumps({"version": VERSION, **fields, "files": [*files]}).encode()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".partial-", dir=folder) as staged:
+            for name, content in {MANIFEST: manifest, **files}.items():
+                Path(staged, name).write_bytes(content)
+            with SoftFileLock(folder / _LOCK, timeout=10):
+                for name in sorted(replaceable_files(folder, files), key=_MODEL.__ne__):
+                    (folder / name).unlink(missing_ok=True)
+                for name in sorted([MANIFEST, *files], key=_MODEL.__eq__):
+                    Path(staged, name).replace(folder / name)
+    except Timeout as error:
+        raise Error(f"Another export is writing {folder}. If none is, delete {folder / _LOCK}.", "io") from error
+    except OSError as error:
+        raise Error(f"Cannot write {folder}: {error.strerror}.", "io") from error
