@@ -40,11 +40,6 @@ def test_python():
     assert Path("model.pte").is_file()
 
 
-def test_readme():
-    examples("../README.md")
-    assert Path("example.py").is_file()
-
-
 def test_verify():
     (arguments,) = examples("verify.md")
     assert pytest.main(["-p", "webpte.plugin", "-p", "no:logging", *arguments]) == 0

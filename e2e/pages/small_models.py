@@ -52,13 +52,14 @@ MODELS: dict[str, Case] = {
         case("dtypes", lambda *xs: tuple(x.flip(0) for x in xs), *[integers(dtype, 5) for dtype in DTYPES]),
         case("lookup", lambda ids, n: torch.arange(8.0)[ids] * n, [1, 2], 3),
         case("image", lambda x: x * 1, (1, 3, 4, 6), dynamic=[{2: ("h", 2, 64), 3: ("w", 2, 64)}]),
+        case("spectrum", lambda x: torch.view_as_real(torch.fft.rfft(x)), (4,), dynamic=[{0: ("n", 2, 99)}]),
         case("pixels", lambda x: x.int(), integers("uint8", 1, 2, 3, 3)),
         case(
             "rows",
             lambda x, w: (x @ w).sum(1),
             (3, 8),
             weights=[lambda: torch.ones(8, 4096)],
-            dynamic=[{0: ("n", 1, 256)}],
+            dynamic=[{0: ("rows", 1, 256)}],
         ),
     ]
 }

@@ -91,12 +91,15 @@ def test_inspecting_a_file(page, demo, store):
     name = "<b>rows.pte"
     page.set_input_files("#model-files", {"name": name, "mimeType": "", "buffer": b"<html>"})
     expect(status(page)).to_contain_text("it is an HTML or XML page", timeout=LONG)
-    content = stored_model(store, "rows").pte.read_bytes()
+    content = (
+        stored_model(store, "rows").pte.read_bytes().replace(b"forward", b"<u>f</u").replace(b"inputs_0", b"<u>x</u>")
+    )
     page.set_input_files("#model-files", {"name": name, "mimeType": "", "buffer": content})
-    page.get_by_label("float32[≤256, ≤8]").fill("3, 8")
+    page.get_by_label("float32[≤256, 8]").fill("3, 8")
     page.keyboard.press("Enter")
     settled(page, "summary:has-text(' ms')")
     assert page.inner_text("#model-name") == name
+    assert page.inner_text("#inputs").startswith("<u>x</u>: ") and page.input_value("#method") == "<u>f</u"
     assert page.inner_text("#outputs").startswith("float32[3]: ")
     assert "Median run" in page.inner_text("#inspect-figures") and "mm" in page.inner_text("#ops")
     page.locator("summary").first.press("Enter")

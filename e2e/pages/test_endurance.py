@@ -58,6 +58,24 @@ def test_runs_over_changing_shapes(measured, runs):
     assert after["heap"] - before["heap"] < MEGABYTE / 2
 
 
+@pytest.mark.slow
+def test_a_plan_for_every_length_is_kept_only_for_the_last_few(measured):
+    """A Fourier transform compiles for one length, and has a table of constants for it."""
+    wrong, buffers = measured("""
+        const device = await countingDevice();
+        const model = await load($spectrum, { device });
+        const [buffers, lengths] = [[], Array.from({ length: 80 }, (_, i) => 99 - i)];
+        let wrong = 0;
+        for (const length of lengths) {
+          wrong += Math.abs(values(await model.run(Array(length).fill(1)))[0] - length) > 1e-3;
+          buffers.push(device.alive.size);
+        }
+        return [wrong, buffers];""")
+    assert wrong == 0
+    assert buffers[30] > 2 * buffers[5], "each length must need buffers of its own"
+    assert buffers[-1] < 1.25 * buffers[35]
+
+
 @pytest.mark.parametrize("rounds", [20, slow(200)])
 def test_loads_and_disposals(measured, rounds):
     wrong, buffers, growth = measured(

@@ -67,10 +67,10 @@ REFUSED = {
     "rows": [
         (
             "{ data: new Float32Array(257 * 8), shape: [257, 8] }",
-            "must be float32[≤256, ≤8], but its shape is [257, 8]",
+            "must be float32[≤256, 8], but its shape is [257, 8]",
         ),
         ("{ data: [], shape: [-1, 0] }", "its shape is [-1, 0]"),
-        ("{ data: new Float32Array(14), shape: [2, 7] }", "mm"),
+        ("{ data: new Float32Array(14), shape: [2, 7] }", "its shape is [2, 7]"),
     ],
     "image": [
         ("new Image()", "the image is empty"),

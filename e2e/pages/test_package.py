@@ -43,6 +43,12 @@ def shown(page, url):
     return page.inner_text("body")
 
 
+def open_blank(page, site):
+    imports = json.dumps({"imports": {"webpte": "./webpte.js"}})
+    (site.folder / "index.html").write_text(f'<!doctype html><script type="importmap">{imports}</script>')
+    page.goto(site.url)
+
+
 def test_the_core_is_at_most_100_kb_gzipped():
     assert len(gzip.compress((STATIC / "webpte.js").read_bytes())) <= 100_000
 
@@ -58,6 +64,18 @@ def test_one_file_is_enough_under_a_strict_policy(app, page, site, worker):
     (site.folder / "main.js").write_text(start if worker else code + SHOW)
     (site.folder / "index.html").write_text('<!doctype html><script type="module" src="main.js"></script>')
     assert shown(page, site.url) == "12,24,16,28"
+
+
+@pytest.mark.exports
+def test_the_readmes_page_runs_the_file_that_its_script_exports(page, site, monkeypatch):
+    monkeypatch.chdir(site.folder)
+    [(script, _)], [(code, _)] = examples("../README.md", "python"), examples("../README.md", "js")
+    exec(script, names := {})
+    assert (site.folder / "report.html").is_file()
+    (site.folder / "main.js").write_text(f"{code} export default [...y.data];")
+    open_blank(page, site)
+    expected = names["model"](names["torch"].tensor([1.0, 2, 3, 4])).tolist()
+    assert page.evaluate("import('./main.js').then((main) => main.default)") == pytest.approx(expected, abs=1e-5)
 
 
 @needs_npm
@@ -94,9 +112,7 @@ def test_the_declarations_pass_strict_checks(app):
 
 def test_the_manuals_examples(page, site, store):
     shutil.copy(stored_model(store, "image").pte, site.folder / "image.pte")
-    imports = json.dumps({"imports": {"webpte": "./webpte.js"}})
-    (site.folder / "index.html").write_text(f'<!doctype html><script type="importmap">{imports}</script>')
-    page.goto(site.url)
+    open_blank(page, site)
     for number, (code, expected) in enumerate(examples("javascript.md", "js")):
         (site.folder / f"{number}.js").write_text(code)
         page.evaluate("printed = [], console.log = (...values) => printed.push(values.join(' ')), 0")

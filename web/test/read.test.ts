@@ -144,3 +144,20 @@ test("a file cut short anywhere is refused", async () => {
       await assert.rejects(read([pte.subarray(0, length)]), WebPteError);
   }
 });
+
+test("no name in a file reaches a shader", async () => {
+  const shaders = async (file: Uint8Array) =>
+    (await read([file])).methods.flatMap((method) => compile(method).perRun.map(({ code }) => code));
+  const names = { keywords: ["forward", "gain", "shift"], "state-shared": ["peek", "total"] };
+  for (const [name, words] of Object.entries(names)) {
+    const [original] = sample(name);
+    let text = Buffer.from(original).toString("latin1");
+    for (const word of words) {
+      assert.ok(text.includes(word), word);
+      text = text.replaceAll(word, "}/*<b>;".slice(0, word.length));
+    }
+    const expected = await shaders(original);
+    assert.ok(expected.length);
+    assert.deepEqual(await shaders(new Uint8Array(Buffer.from(text, "latin1"))), expected);
+  }
+});

@@ -58,9 +58,9 @@ class Model(Methods):
         self._request = partial(_request, model)
         self._dispose = weakref.finalize(self, _send, model, {"action": "dispose"})
 
-    async def run(self, *inputs: Any, method: str | None = None) -> list[Any]:
-        """Arrays, nested lists or numbers in; a list of arrays (or Python scalars) out."""
-        return self._outputs(method, await self._request(*self._call("run", method, inputs)))
+    async def run(self, *inputs: Any, method: str | None = None, **named: Any) -> list[Any]:
+        """Arrays, nested lists or numbers in, by position or name; a list of arrays (or Python scalars) out."""
+        return self._outputs(method, await self._request(*self._call("run", method, inputs, named)))
 
     async def describe(self, shapes: Sequence[Sequence[int]] | None = None, *, method: str | None = None) -> Any:
         """The dispatches, pipelines and GPU bytes for these input shapes, by default the file's upper bounds."""
