@@ -105,7 +105,7 @@ def read_case(folder: Path) -> StoredCase:
     try:
         manifest = json.loads((folder / "case.json").read_bytes())
         if manifest["version"] != VERSION:
-            raise ValueError(f"it has version {manifest['version']}, and this webpte reads version {VERSION}")
+            raise ValueError(f"it has version {manifest['version']!r}, and this webpte reads version {VERSION}")
         with np.load(folder / "tensors.npz", allow_pickle=False) as arrays:
 
             def unpack(values: list[dict[str, Any]]) -> list[Any]:
@@ -118,4 +118,5 @@ def read_case(folder: Path) -> StoredCase:
             runs = [*map(restore, manifest["runs"])]
         return StoredCase(folder / "model.pte", [folder / Path(name).name for name in manifest["data"]], runs)
     except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-        raise Error(f"Cannot read the case {folder}: {error}. Delete it to export it again.", "bad-file") from error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise Error(f"Cannot read the case {folder}: {cause}. Delete it to export it again.", "bad-file") from error

@@ -19,12 +19,15 @@ _LOCK = ".webpte.lock"  # held only while files are renamed
 def read_manifest(path: Path, listing: str) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads(read_bytes(path))
-        # A name that led out of the folder would publish, or delete, some other file.
-        if manifest["version"] == VERSION and all(Path(name).name == name != ".." for name in manifest[listing]):
-            return manifest
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise Error(f"{path} is not a file that this version of webpte wrote.", "bad-file")
+        if manifest["version"] != VERSION:
+            raise ValueError(f"its version is {manifest['version']!r}, not {VERSION}")
+        # Such a name would publish, or delete, some other file.
+        if strays := [name for name in manifest[listing] if Path(name).name != name or name in ("", "..")]:
+            raise ValueError(f"{strays[0]!r} is no file of this folder")
+    except (ValueError, KeyError, TypeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise Error(f"{path} is not as this version of webpte writes it: {cause}.", "bad-file") from error
+    return manifest
 
 
 def replaceable_files(folder: Path, names: Iterable[str]) -> list[str]:

@@ -66,3 +66,18 @@ def test_a_file_that_the_manifest_does_not_list_is_kept(tmp_path):
     with pytest.raises(webpte.Error, match=r"preprocessor_config\.json that no export wrote"):
         export(tmp_path, "new", NEW)
     assert [(tmp_path / name).read_text() for name in NEW] == ["old", "old", "mine"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"version": 1, "files": [],}', "line 1 column"),
+        ('{"version": "1", "files": []}', "its version is '1', not 1"),
+        ('{"version": 1}', "it lacks 'files'"),
+        ('{"version": 1, "files": ["../mine"]}', "'../mine' is no file of this folder"),
+    ],
+)
+def test_an_edited_manifest_is_refused_with_the_cause(tmp_path, text, cause):
+    (tmp_path / "webpte.json").write_text(text)
+    with pytest.raises(webpte.Error, match=cause):
+        export(tmp_path, "new", NEW)
