@@ -16,6 +16,7 @@ from torch.utils._pytree import TreeSpec, tree_structure, treespec_dumps
 from webpte.errors import Error
 from webpte.exporter import vulkan
 from webpte.exporter.program import Program
+from webpte.exporter.sizes import record_sizes
 from webpte.exporter.trace import explained
 
 
@@ -61,6 +62,7 @@ def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Pr
         if "Cannot view a tensor" not in str(error):
             raise
         edge = lower_to_edge(_with_reshapes(program), compile_config=config)
+    record_sizes(edge)
     # ExecuTorch discards the first value of a mutable buffer unless told otherwise. Zeros need no saving.
     exported = edge.exported_program()
     signature = exported.graph_signature

@@ -193,6 +193,7 @@ export class XnnValues {
   write(id: number, real: Ref): void {
     const value = this.get(id);
     const { quantization, dtype } = value;
+    if (value.raw) throw corrupt("an XNNPACK tensor is written twice");
     value.raw = real;
     if (quantization instanceof fb.PerTensorQuant) {
       const args = [real, quantization.scale(), quantization.zeroPoint(), ...(RANGES[dtype] ?? [])];
