@@ -32,14 +32,31 @@ fn min_f32(a: f32, b: f32) -> f32 {
   return select(b, a, (a < b) | is_nan_f32(a));
 }
 
-// One correction step makes an exact quotient exact, which `floor` and `ceil` depend on.
-fn quotient_f32(dividend: f32, divisor: f32) -> f32 {
-  let shrink = select(1.0, 0.25, abs(divisor) > 8e37);
-  let a = dividend * shrink;
-  let b = divisor * shrink;
-  let q = a / b;
-  let refined = fma(fma(-q, b, a), 1.0 / b, q);
-  return select(q, refined, is_finite(refined) & (q != 0.0));
+// `x` itself, rounded before anything uses it. Drivers fuse and regroup float operations, but not across an integer
+// one that they can't remove. This one changes only the payloads of some NaNs.
+fn settled_f32(x: f32) -> f32 {
+  return bitcast<f32>(min(bitcast<u32>(x), 0xffc00000u));
+}
+
+// Correctly rounded, which `floor`, `ceil` and `round` of it depend on. The significands' quotient is corrected in
+// integers, because a driver may simplify a correction in floats to nothing.
+fn quotient_f32(a: f32, b: f32) -> f32 {
+  let bits = bitcast<vec2i>(vec2f(a, b));
+  let exponents = (bits >> vec2u(23u)) & vec2i(255);
+  let divisor = (bits.y & 0x7fffff) | 0x800000;
+  let top = (bits.x & 0x7fffff) | 0x800000;
+  let dividend = top << u32(top < divisor);
+  let inverse = 1.0 / f32(divisor);
+  let guess = i32(f32(dividend) * inverse * 8388608.0);
+  // Both terms wrap, but their difference is small.
+  let rest = (dividend << 23u) - guess * divisor;
+  let steps = i32(floor(f32(rest) * inverse));
+  let significand = guess + steps + i32(2 * (rest - steps * divisor) > divisor);
+  let exponent = exponents.x - exponents.y + 127 - i32(top < divisor);
+  let exact = (((exponent - 1) << 23u) + significand) | ((bits.x ^ bits.y) & i32(-2147483648));
+  let normal = vec3u(vec3i(exponents, exponent) - 1) < vec3u(254u);
+  // The reciprocal of a huge divisor may be zero, and infinity times that is NaN.
+  return select(select(a / b, a * b, is_inf_f32(a) & normal.y), bitcast<f32>(exact), all(normal));
 }
 
 fn reciprocal_f32(x: f32) -> f32 {

@@ -7,7 +7,9 @@ import type { Dependencies } from "./order.js";
 import { isTiled } from "./roles.js";
 
 const ONE_INSTRUCTION = new Set(
-  "add sub mul neg lt le eq and or not select mask f32 i32 abs max min round floor wrap unpack_uint8".split(" "),
+  "add sub mul neg lt le eq and or not select mask f32 i32 abs max min round floor wrap unpack_uint8 settled".split(
+    " ",
+  ),
 );
 const A_FEW_INSTRUCTIONS = new Set(
   "div quotient reciprocal exp sqrt inverseSqrt sigmoid round_half round_bfloat".split(" "),

@@ -94,6 +94,10 @@ export class Expr {
   div(other: Operand): Expr {
     return this.call("div", other);
   }
+  /** The same value, which no driver may fuse or regroup with the operations on it. For what decides a rounding. */
+  settled(): Expr {
+    return this.type === "f32" && this.constant === undefined && !this.is("settled") ? this.call("settled") : this;
+  }
   neg(): Expr {
     return this.call("neg");
   }

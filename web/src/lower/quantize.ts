@@ -4,9 +4,9 @@ import { constant, int } from "./expr.js";
 import { demand, isEqual, isLess, showShape } from "./guards.js";
 import type { Int } from "./int.js";
 import * as I from "./int.js";
-import { floats, type Operand, pointwise } from "./pointwise.js";
+import { commonType, floats, type Operand, pointwise } from "./pointwise.js";
 import { reduce } from "./reduce.js";
-import { compute, range, Tensor } from "./tensor.js";
+import { compute, inputsOf, range, Tensor } from "./tensor.js";
 import { narrow, reshape, view, wrapDim } from "./views.js";
 
 export interface Levels {
@@ -45,9 +45,27 @@ export function perBlock(parameter: Operand, x: Tensor, block?: readonly Int[]):
   return view(grid, x.shape, (index) => index.map((i, d) => (grid.shape[d] === 1 ? 0 : I.div(i, block[d]))));
 }
 
+/** A constant, or what a step or two of unpacking make of one. */
+const isWeight = (x: Tensor, steps = 3): boolean =>
+  x.source.kind === "constant" ||
+  (x.source.kind === "computed" && steps > 0 && inputsOf(x).every((input) => isWeight(input, steps - 1)));
+
+/**
+ * Each step is rounded as in PyTorch. Left free, a driver computes `fma(x, scale, -zero * scale)`, which misses zero,
+ * and fuses that into the next op. Either moves the ties of a later `quantize`.
+ */
 export function dequantize(x: Tensor, { scale, zero = 0, block }: Levels, dtype: DType = "float32"): Tensor {
-  const operands = [x, perBlock(zero, x, block), perBlock(scale, x, block)];
-  return pointwise(dtype, operands, (value, z, s) => value.sub(z).mul(s), "f32");
+  const origin = perBlock(zero, x, block);
+  const type = x.dtype === "int32" ? "f32" : commonType([x, origin]);
+  const steps = origin === 0 ? x : pointwise("float32", [x, origin], (value, z) => value.sub(z).settled(), type);
+  // Weights go into sums, whose rounding is free anyway, and a product's inner loop unpacks them.
+  const isFree = block && isWeight(x);
+  return pointwise(
+    dtype,
+    [steps, perBlock(scale, x, block)],
+    (n, s) => (isFree ? n.mul(s) : n.mul(s).settled()),
+    "f32",
+  );
 }
 
 /** Multiplies by the scale's reciprocal as PyTorch does, since dividing would round some ties the other way. */
@@ -58,7 +76,7 @@ export function quantize(x: Tensor, { scale, zero = 0, block }: Levels, bounds: 
   return pointwise(
     dtype,
     operands,
-    (value, by, z, lo, hi) => value.mul(by).call("round").add(z).max(lo).min(hi),
+    (value, by, z, lo, hi) => value.settled().mul(by).call("round").add(z).max(lo).min(hi),
     "f32",
   );
 }

@@ -1,4 +1,5 @@
-// Local rewrites that are applied as expressions are built. None changes a result, for inf and NaN either.
+// Local rewrites that are applied as expressions are built. None changes a result, for inf and NaN either,
+// but for the sign of a zero, which WGSL may ignore anyway.
 import { asInt, constant, type Expr, INT_MAX, INT_MIN, int, op, type Type } from "./expr.js";
 import * as I from "./int.js";
 
@@ -19,6 +20,8 @@ const FOLD_FLOAT: typeof FOLD = { div: (a, b) => a / b, quotient: (a, b) => a / 
 const ON_INDICES: Record<string, (a: I.Int, b: I.Int) => I.Int> = { add: I.add, sub: I.sub, mul: I.mul };
 
 const fits = (x: I.Int): boolean => I.lowest(x) >= INT_MIN && I.highest(x) <= INT_MAX;
+
+const hasExactReciprocal = (x = 0): boolean => Number.isInteger(Math.log2(x)) && Math.abs(Math.log2(x)) < 126;
 
 function simplifyIndices(name: string, a: I.Int, b: I.Int): Expr | undefined {
   const arithmetic = ON_INDICES[name.replace(/_fits$/, "")]?.(a, b);
@@ -73,6 +76,7 @@ export function simplify(name: string, type: Type, args: readonly Expr[]): Expr 
   if (onIndices) return onIndices;
   if ((name === "add" || name === "sub") && b.constant === 0) return a;
   if ((name === "mul" || name === "div" || name === "quotient") && b.constant === 1) return a;
+  if (name === "quotient" && hasExactReciprocal(b.constant)) return a.mul(1 / (b.constant as number));
   if ((name === "add" && a.constant === 0) || (name === "mul" && a.constant === 1)) return b;
   if ((name === "max" && b.constant === -Infinity) || (name === "min" && b.constant === Infinity)) return a;
   return undefined;

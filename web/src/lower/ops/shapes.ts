@@ -84,6 +84,17 @@ function regroup(x: Tensor, five: readonly Int[], order: readonly number[], thre
   return reshape(moved, [...batch, ...three]);
 }
 
+export function pixelShuffle(x: Tensor, by: number): Tensor {
+  const [all, height, width] = x.shape.slice(-3);
+  const channels = I.div(all, by * by);
+  return regroup(
+    x,
+    [channels, by, by, height, width],
+    [0, 3, 1, 4, 2],
+    [channels, I.mul(height, by), I.mul(width, by)],
+  );
+}
+
 /** Keeps the elements whose column minus row passes the test. */
 const triangle =
   (test: "le" | "ge"): Op =>
@@ -182,12 +193,7 @@ export const SHAPES: OpTable = {
     return view(x, shape, (index) => index.slice(0, -1).with(d, I.add(I.mul(index[d], step), index[x.rank])));
   },
   roll: (_, x: Tensor, shifts: Int[], dims: number[] = []) => roll(x, shifts, dims),
-  pixel_shuffle: (_, x: Tensor, by: number) => {
-    const [all, height, width] = x.shape.slice(-3);
-    const channels = I.div(all, by * by);
-    const result = [channels, I.mul(height, by), I.mul(width, by)];
-    return regroup(x, [channels, by, by, height, width], [0, 3, 1, 4, 2], result);
-  },
+  pixel_shuffle: (_, x: Tensor, by: number) => pixelShuffle(x, by),
   pixel_unshuffle: (_, x: Tensor, by: number) => {
     const [channels, height, width] = x.shape.slice(-3).map((size, d) => (d ? I.div(size, by) : size));
     return regroup(x, [channels, height, by, width, by], [0, 2, 4, 1, 3], [I.mul(channels, by * by), height, width]);

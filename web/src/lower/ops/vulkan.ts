@@ -11,6 +11,7 @@ import { compute, type Tensor } from "../tensor.js";
 import { permute, reshape, transpose } from "../views.js";
 import { type Convolution, convolve } from "../windows.js";
 import { embedding } from "./indexing.js";
+import { pixelShuffle } from "./shapes.js";
 
 const features = (x: Tensor): Int => x.shape[x.rank - 1];
 
@@ -156,19 +157,15 @@ export const VULKAN: OpTable = {
   "et_vk.q8ta_add": (_, a: Tensor, b: Tensor, ...[aScale, aZero, bScale, bZero, scale, zero, alpha]: number[]) => {
     const terms = [dequantize(a, { scale: aScale, zero: aZero }), dequantize(b, { scale: bScale, zero: bZero })];
     return requantize(
-      floats(terms, (x, y) => x.add(y.mul(alpha))),
+      floats(terms, (x, y) => x.add(y.mul(alpha).settled())),
       scale,
       zero,
     );
   },
   "et_vk.q8ta_relu": (_, x: Tensor, ...[scale, zero, outScale, outZero]: number[]) =>
     requantize(dequantize(x, { scale, zero }), outScale, outZero, "relu"),
-  "et_vk.q8ta_pixel_shuffle": (_, x: Tensor, ...[scale, zero, inverseScale, outZero, factor]: number[]) => {
-    const [height, width] = x.shape.slice(-2);
-    const cells = reshape(dequantize(x, { scale, zero }), [-1, factor, factor, height, width]);
-    const shape = [...x.shape.slice(0, -3), -1, I.mul(height, factor), I.mul(width, factor)];
-    return requantize(reshape(permute(cells, [0, 3, 1, 4, 2]), shape), 1 / inverseScale, outZero);
-  },
+  "et_vk.q8ta_pixel_shuffle": (_, x: Tensor, ...[scale, zero, inverseScale, outZero, factor]: number[]) =>
+    requantize(pixelShuffle(dequantize(x, { scale, zero }), factor), 1 / inverseScale, outZero),
 
   "et_vk.swiglu": ({ dtype }, gate: Tensor, up: Tensor) =>
     pointwise(dtype, [gate, up], (g, u) => g.mul(g.call("sigmoid")).mul(u)),
