@@ -71,6 +71,24 @@ ELEMENTWISE = [
         lambda n: torch.where(n < 8, n, 8 + ((n / 8).log() / log(16) * 8).long()),
         [0, 1, 8, 15, 16, 32, 63, 64, 128],
     ),
+    exact(
+        "numbers_out_of_range",
+        lambda x, byte, minus_one: (
+            *(x == 2**31, x < 2**31, x > -(2**31) - 1, x >= 2**40),
+            *(byte < 300.0, byte == minus_one, minus_one > byte),
+        ),
+        [2**31 - 1, -(2**31), 0],
+        lambda: torch.tensor([255, 3], dtype=torch.uint8),
+        lambda: torch.tensor(-1),
+    ),
+    exact(
+        "wide_sizes",
+        lambda x: (torch.full_like(x, x.shape[0] * -(2**30)), x.new_full((2,), x.shape[0] * 2**30)),
+        [1.0, 2.0, 3.0],
+        dynamic=[{0: ("n", 1, 9)}],
+        more=[([1.0],), ([1.0] * 5,), ([3.0],)],
+    ),
+    exact("wide_range", lambda x: x + torch.arange(-(2**31), 2**31, 2**31 - 1), [0]),
     exact("ties_to_even", lambda x: x.round(), [0.5, 1.5, 2.5, -0.5, -1.5, 8388607.5, 0.49999997]),
     precise("tails", lambda x: (F.softplus(x), x.expm1(), x.abs().log1p(), x.sigmoid()), [80.0, -12.3392, 1e-9, -60.0]),
     close("large_angles", lambda x: (x.sin(), x.cos()), [1e5, -1e5, 12345.678, 3.1415927, 1e9, 1e30]),
@@ -202,6 +220,14 @@ SHAPES = [
         lambda x, w, b: (F.conv2d(x, w, groups=2), F.conv2d(x, w, b, groups=2)),
         full(1.0, 1, 2, 1, 1),
         weights=[[[[[2.0]]], [[[3.0]]]], [10.0, 20.0]],
+    ),
+    exact(
+        "nearest_pixels",
+        lambda x: [
+            *(F.interpolate(x[..., :n], size=(1, to)) for n, to in [(2, 82), (3, 123), (4, 94), (10, 5), (10, 30)]),
+            *(F.interpolate(x, scale_factor=(rows, by)) for rows in (1, 130) for by in (1.05, 2.05, 0.3)),
+        ],
+        lambda: torch.arange(10, dtype=torch.uint8).view(1, 1, 1, 10),  # bytes, whose golden is PyTorch's own answer
     ),
     exact("one_tensor_twice", lambda x: ((x * x).sum(1), torch.cat([x, x]), x @ x.T, x + x.T), [[2.0], [3.0]]),
 ]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import table
 from direct import build, ones
 
 import webpte
@@ -34,6 +35,7 @@ REJECTED = {
     "_to_copy": (("_to_copy", FLOATS, {"dtype": "int64"}), FIT, [0, 3e9, 0]),
     "remainder": (("remainder.Tensor", LONGS, LONGS), "divided by zero", [1, 0, 1]),
     "div": (("div.Tensor_mode", LONGS, LONGS, {"rounding_mode": "floor"}), "divided by zero", [1, 0, 1]),
+    "div by -1": (("div.Scalar_mode", LONGS, -1, {"rounding_mode": "floor"}), FIT, [0, -MOST - 1, 0]),
 }
 CALLS = {op: call for op, (call, _, _) in REJECTED.items()} | {"bits": ("view.dtype", FLOATS, {"dtype": "int32"})}
 
@@ -55,7 +57,7 @@ def inputs_of(model, method, values):
 @pytest.mark.parametrize("op", REJECTED)
 def test_rejected(op, model):
     _, message, values = REJECTED[op]
-    with pytest.raises(webpte.Error, match=f"{op}.*{message}"):
+    with pytest.raises(webpte.Error, match=f"{op.split()[0]}.*{message}"):
         model.run(*inputs_of(model, op, values), method=op)
     assert model.run(*inputs_of(model, op, [1, 1, 1]), method=op)
 
@@ -63,6 +65,23 @@ def test_rejected(op, model):
 def test_wide_input_is_not_cut_to_its_low_word(model):
     with pytest.raises(webpte.Error, match="4294967301"):
         model.run(np.array([2**32 + 5, 0, 0]), method="sub")
+
+
+def test_a_range_past_32_bits_is_refused(store, browser):
+    stored = store.get("wide-range", build, {"forward": ("arange.start_step", 0, 2**33, MOST)})
+    with pytest.raises(webpte.Error, match=f"arange.*{FIT}"):
+        browser.load(stored.pte)
+
+
+SCALED = table.case("wide scalar", lambda x: x * (x.shape[0] * 2**30), [1, 1], dynamic=[{0: ("n", 1, 9)}])
+
+
+def test_a_wide_number_from_the_host_is_not_cut_to_its_low_word(store, request):
+    stored = store.get("wide-scalar", table.build, SCALED, "portable")
+    with request.getfixturevalue("browser").load(stored.pte) as model:
+        assert model.run(np.array([1]))[0] == 2**30
+        with pytest.raises(webpte.Error, match=f"{5 * 2**30} {FIT}"):
+            model.run(np.ones(5, np.int64))
 
 
 def test_results_at_the_edge_are_not_rejected(model):

@@ -207,6 +207,23 @@ export class Registers {
     }
   }
 
+  /** An op's inputs. Arguments don't tell 300 from 300.0, but a comparison wraps only the first to a narrow dtype. */
+  operands(op: string, indices: number[]): Argument[] {
+    const values = indices.map((index) => this.read(index));
+    const dtype = this.builder.tensor(values[0])?.dtype ?? "";
+    const [, bits] = /int(8|16|32)/.exec(dtype) ?? [];
+    if (
+      bits &&
+      /^(eq|ne|[lg][te])$/.test(op) &&
+      typeof values[1] === "number" &&
+      this.kind(indices[1]) === fb.KernelTypes.Int
+    )
+      values[1] = Number(
+        BigInt[dtype === "uint8" ? "asUintN" : "asIntN"](+bits, this.member(indices[1], fb.Int).intVal()),
+      );
+    return values;
+  }
+
   private readSingle(index: number): Argument {
     const tensor = this.tensor(index);
     const input = this.kind(index) === fb.KernelTypes.Null && this.refs.get(index);

@@ -1,12 +1,19 @@
 // PyTorch's dtypes on the GPU's three types: casts, wrapping and promotion.
 import type { DType } from "../graph/graph.js";
-import { type Expr, INT_MIN, INT_RANGE, type Type } from "./expr.js";
+import { type Expr, INT_MAX, INT_MIN, INT_RANGE, type Type } from "./expr.js";
+import { isLess } from "./guards.js";
+import type { Int } from "./int.js";
 
 export const isFloat = (dtype: DType): boolean => dtype.includes("float");
+
+export const isInteger = (dtype: DType): boolean => dtype.includes("int");
 
 export const typeOf = (dtype: DType): Type => (dtype === "bool" ? "bool" : isFloat(dtype) ? "f32" : "i32");
 
 export const OVERFLOW = `an int64 result doesn't fit: ${INT_RANGE}`;
+
+/** Whether a host integer is beyond the GPU's, in this run. */
+export const isWide = (x: Int): boolean => isLess(INT_MAX, x) || isLess(x, INT_MIN);
 
 /** An i32 wrapped into the range of a narrower dtype. */
 export function wrap(x: Expr, dtype: DType): Expr {

@@ -4,6 +4,7 @@ import { float, fold, identity, int, type Reducer } from "./expr.js";
 import { isLess } from "./guards.js";
 import type { Int } from "./int.js";
 import * as I from "./int.js";
+import type { Scalar } from "./op.js";
 import { floats, pointwise } from "./pointwise.js";
 import { compute, range, type Tensor } from "./tensor.js";
 import { permute, reshape, view, wrapDim } from "./views.js";
@@ -65,11 +66,18 @@ export const mean = (x: Tensor, dims: readonly number[]): Tensor =>
     sum.call("quotient", float(countOf(x, dims))),
   );
 
-/** The mean, and the variance from deviations about it: E[x²] - E[x]² would cancel. */
-export function moments(x: Tensor, dims: readonly number[]): { mean: Tensor; variance: Tensor } {
+/** The mean, and the variance from deviations about it: E[x²] - E[x]² would cancel. `correction` lowers the count. */
+export function moments(
+  x: Tensor,
+  dims: readonly number[],
+  correction: Scalar = 0,
+): { mean: Tensor; variance: Tensor } {
   const centre = mean(x, dims);
-  const deviations = floats([x, centre], (v, m) => v.sub(m).square());
-  return { mean: centre, variance: mean(deviations, dims) };
+  const squares = floats([x, centre], (v, m) => v.sub(m).square());
+  const variance = floats([reduce("add", squares, dims), correction], (sum, lost) =>
+    sum.call("quotient", float(countOf(x, dims)).sub(lost).max(0)),
+  );
+  return { mean: centre, variance };
 }
 
 /** The largest score along `dims`, and the sum of `exp(score - largest)`. */

@@ -33,7 +33,11 @@ export function rewriter(replace: Replace, replaceAtom?: (atom: I.Atom) => Int |
     replaceAtom?.(atom) ?? (atom.kind === "value" ? toInt(rebuild(atom.expr), atom.lo, atom.hi) : undefined);
   const onInt = (x: Int): Int => (replaceAtom || I.isIndirect(x) ? I.mapAtoms(x, onAtom, atoms) : x);
   const onParts = (x: Expr): Expr => {
-    if (x.def.kind === "int") return int(onInt(x.def.value));
+    if (x.def.kind === "int") {
+      // In a lane past the end of a tensor, the value may not fit. It wraps, as it would on the GPU.
+      const value = onInt(x.def.value);
+      return int(typeof value === "number" ? value | 0 : value);
+    }
     if (x.def.kind === "load") return load(x.def.tensor, x.def.index.map(onInt));
     return withArgs(x, x.args.map(rebuild));
   };

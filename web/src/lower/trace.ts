@@ -2,8 +2,9 @@
 import { WebPteError } from "../errors.js";
 import type { Argument, Call, Method, TensorValue } from "../graph/graph.js";
 import { constantTensor, inputTensor } from "./constants.js";
+import { isWide } from "./dtypes.js";
 import { asInt, HostFloat, INT_MAX, int } from "./expr.js";
-import { collectGuards, demand, type Guard, impliedEqualities, isEqual } from "./guards.js";
+import { collectGuards, concrete, demand, type Guard, impliedEqualities, isEqual } from "./guards.js";
 import * as I from "./int.js";
 import { nextId } from "./intern.js";
 import type { Context, Scalar, Traced } from "./op.js";
@@ -34,6 +35,11 @@ const MOST_REPEATED = 50_000;
 
 class NeedsValue {
   constructor(readonly tensor: Tensor) {}
+}
+
+/** A uniform would wrap an integer past 32 bits. As a plain number it becomes a float, or is refused. */
+function fixedIfWide(x: Traced): Traced {
+  return typeof x === "object" && "terms" in x && isWide(x) ? concrete(x) : x;
 }
 
 class Tracer {
@@ -151,7 +157,7 @@ class Tracer {
         return int(this.unknowns.int(({ seed }) => (seed + salt) & INT_MAX, 0, INT_MAX));
       },
     };
-    const values = args.map((argument) => this.resolve(argument));
+    const values = args.map((argument) => fixedIfWide(this.resolve(argument)));
     try {
       withOrigin({ op, instruction }, () => {
         const results = [OPS[op](context, ...(values as never[]))].flat() as Traced[];

@@ -1,6 +1,6 @@
 // Tensors that rearrange another's elements. They cost no dispatch.
 import type { DType } from "../graph/graph.js";
-import { cast, typeOf } from "./dtypes.js";
+import { cast, isFloat, typeOf } from "./dtypes.js";
 import { asInt, constant, type Expr, int } from "./expr.js";
 import { demand, isAlwaysWithin, isEqual, isLess, showShape } from "./guards.js";
 import type { Int } from "./int.js";
@@ -123,7 +123,7 @@ export function convert(x: Tensor, dtype: DType): Tensor {
   return compute(x.shape, dtype, (index) => {
     const value = x.at(index);
     // Exports turn Python scalars into casts of 0-d constants, but PyTorch computes with the scalar unrounded.
-    return x.rank === 0 && value.constant !== undefined && dtype.includes("float") ? value : cast(value, dtype);
+    return x.rank === 0 && value.constant !== undefined && isFloat(dtype) ? value : cast(value, dtype);
   });
 }
 

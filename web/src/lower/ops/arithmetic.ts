@@ -1,11 +1,12 @@
 // Elementwise arithmetic, comparisons and logic, on every dtype.
 import type { DType } from "../../graph/graph.js";
-import { arithmetic, narrow, OVERFLOW } from "../dtypes.js";
+import { arithmetic, isInteger, isWide, narrow, OVERFLOW } from "../dtypes.js";
 import { type Expr, INT_MAX, INT_MIN } from "../expr.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
 import { commonType, type Operand, pointwise } from "../pointwise.js";
 import { isLoad } from "../rewrite.js";
 import { Tensor } from "../tensor.js";
+import { convert } from "../views.js";
 
 /** An op that computes in its result's type. */
 export const elementwise =
@@ -17,17 +18,23 @@ const binary = (name: string): Op => elementwise((_, a, b) => a.call(name, b));
 
 const comparison =
   (compare: (a: Expr, b: Expr) => Expr): Op =>
-  (_: Context, a: Operand, b: Operand) =>
-    pointwise("bool", [a, inDtypeOf(b, a)], (x, y) => compare(rounded(x), rounded(y)), commonType([a, b]));
+  (_: Context, a: Operand, b: Operand) => {
+    const operands = [b instanceof Tensor && b.rank > 0 ? inDtypeOf(a, b) : a, inDtypeOf(b, a)];
+    return pointwise("bool", operands, (x, y) => compare(rounded(x), rounded(y)), commonType([a, b]));
+  };
 
 /** A 16-bit result is rounded only where it is stored. It must equal itself either way, and after widening too. */
 const rounded = (value: Expr): Expr => (isLoad(value) ? narrow(value, value.def.tensor.dtype) : value);
 
-/** PyTorch rounds a scalar to a 16-bit tensor's dtype before it compares them. */
-const inDtypeOf = (x: Operand, other: Operand): Operand =>
-  other instanceof Tensor && other.dtype.endsWith("float16") && !(x instanceof Tensor && x.rank > 0)
-    ? pointwise("float32", [x], (value) => value.call(other.dtype === "float16" ? "round_half" : "round_bfloat"))
-    : x;
+/** PyTorch rounds or wraps a number, or a tensor of no dimensions, to the other's dtype before it compares them. */
+function inDtypeOf(x: Operand, other: Operand): Operand {
+  if (!(other instanceof Tensor) || (x instanceof Tensor && x.rank > 0)) return x;
+  if (other.dtype.endsWith("float16")) return pointwise("float32", [x], (value) => narrow(value, other.dtype));
+  if (!isInteger(other.dtype)) return x;
+  // As floats, the GPU's extreme integers would equal those just past them.
+  if (typeof x === "number") return isWide(x) ? x * 2 : x;
+  return x instanceof Tensor && x.type === "i32" && other.rank > 0 ? convert(x, other.dtype) : x;
+}
 
 const scaled =
   (name: "add" | "sub"): Op =>
@@ -39,7 +46,10 @@ const divisor = (x: Expr): Expr => (x.type === "i32" ? x.check(x.ne(0), "an inte
 const DIVISIONS: Record<string, string> = { floor: "floor_div", trunc: "trunc_div" };
 
 const divide = ({ dtype }: Context, a: Operand, b: Operand, rounding?: string): Tensor =>
-  pointwise(dtype, [a, b], (x, y) => x.call(rounding ? DIVISIONS[rounding] : "quotient", divisor(y)));
+  pointwise(dtype, [a, b], (x, y) => {
+    const result = x.call(rounding ? DIVISIONS[rounding] : "quotient", divisor(y));
+    return dtype === "int64" ? result.check(y.ne(-1).or(x.ne(INT_MIN)), OVERFLOW) : result;
+  });
 
 function power(dtype: DType, base: Expr, exponent: Expr): Expr {
   const known = exponent.constant;
@@ -56,7 +66,7 @@ function power(dtype: DType, base: Expr, exponent: Expr): Expr {
 function clamp({ dtype }: Context, x: Tensor, low?: Operand, high?: Operand): Tensor {
   // An integer bound past the GPU's range bounds nothing.
   const usable = (bound?: Operand) =>
-    dtype.includes("int") && typeof bound === "number" ? Math.min(Math.max(bound, INT_MIN), INT_MAX) : bound;
+    isInteger(dtype) && typeof bound === "number" ? Math.min(Math.max(bound, INT_MIN), INT_MAX) : bound;
   return pointwise(dtype, [x, usable(low) ?? 0, usable(high) ?? 0], (value, lo, hi) => {
     const raised = low === undefined ? value : value.max(lo);
     return high === undefined ? raised : raised.min(hi);

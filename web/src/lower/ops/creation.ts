@@ -1,7 +1,8 @@
 // Tensors made from scalars, and copies.
-import { cast } from "../dtypes.js";
-import { float, type HostFloat, int } from "../expr.js";
-import { demand, isLess } from "../guards.js";
+import { WebPteError } from "../../errors.js";
+import { cast, isFloat, isInteger, isWide, OVERFLOW } from "../dtypes.js";
+import { float, HostFloat, int } from "../expr.js";
+import { demand, isEqual, isLess } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, OpTable, Scalar } from "../op.js";
@@ -12,24 +13,30 @@ import { broadcastTo, convert } from "../views.js";
 function full({ dtype }: Context, shape: readonly Int[], value: Operand): Tensor {
   if (value instanceof Tensor) return broadcastTo(value, shape);
   demand(!shape.some((size) => isLess(size, 0)), "a size is negative");
-  const element = scalar(value, dtype.includes("int") ? "i32" : commonType([value]));
-  return compute(shape, dtype, () => (dtype.includes("float") ? element : cast(element, dtype)));
+  const element = scalar(value, isInteger(dtype) ? "i32" : commonType([value]));
+  return compute(shape, dtype, () => (isFloat(dtype) ? element : cast(element, dtype)));
 }
 
 function arange(context: Context, ...bounds: (Scalar | undefined)[]): Tensor {
   const given = bounds[1] === undefined ? [0, bounds[0]] : bounds;
   // Integers count on from the bounds' whole parts, and an int64 result takes its length from those too.
-  const whole = (x?: Scalar) => (context.dtype.includes("int") && typeof x === "number" ? Math.trunc(x) : x);
+  const whole = (x?: Scalar) => (isInteger(context.dtype) && typeof x === "number" ? Math.trunc(x) : x);
   const [start, end, step = 1] = (context.dtype === "int64" ? given.map(whole) : given) as (Int | HostFloat)[];
-  if (commonType([start, end, step]) === "i32" && typeof step === "number") {
-    demand(step !== 0, "the step is zero");
-    const span = I.mul(I.sub(end as Int, start as Int), Math.sign(step));
-    const length = I.max(I.ceilDiv(span, Math.abs(step)), 0);
-    return compute([length], context.dtype, ([i]) => int(I.add(start as Int, I.mul(i, step))));
+  const isWhole =
+    commonType([start, end, step]) === "i32" ||
+    (context.dtype === "int64" && ![start, end, step].some((x) => x instanceof HostFloat));
+  demand(step instanceof HostFloat || !isEqual(step, 0), "the step is zero");
+  const length =
+    isWhole && typeof step === "number"
+      ? I.max(I.ceilDiv(I.mul(I.sub(end as Int, start as Int), Math.sign(step)), Math.abs(step)), 0)
+      : (context.derive("int", [start, end, step], (a, b, by) => Math.max(Math.ceil((b - a) / by), 0)) as Int);
+  if (isWhole) {
+    const element = (i: Int) => I.add(start as Int, I.mul(i, step as Int));
+    if ([0, I.sub(length, 1)].map(element).some(isWide) && isLess(0, length)) throw new WebPteError("limit", OVERFLOW);
+    return compute([length], context.dtype, ([i]) => int(element(i)));
   }
-  const length = context.derive("int", [start, end, step], (a, b, by) => Math.max(Math.ceil((b - a) / by), 0));
   const [first, stride] = [start, step].map((x) => scalar(whole(x) as Scalar, "f32"));
-  return compute([length as Int], context.dtype, ([i]) => float(i).mul(stride).add(first));
+  return compute([length], context.dtype, ([i]) => float(i).mul(stride).add(first));
 }
 
 /** The elements keep their row-major positions, and any new ones are zeros. */

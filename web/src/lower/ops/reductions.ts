@@ -1,10 +1,10 @@
 // Sums, extremes, moments and distances along dimensions.
-import { type Expr, float, int } from "../expr.js";
+import { type Expr, int } from "../expr.js";
 import { demand, isEqual } from "../guards.js";
 import * as I from "../int.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
 import { floats } from "../pointwise.js";
-import { any, countOf, type Dims, dimsOf, dropDims, mean, reduce } from "../reduce.js";
+import { any, countOf, type Dims, dimsOf, dropDims, mean, moments, reduce } from "../reduce.js";
 import { accumulated } from "../scan.js";
 import { findExtreme, placed } from "../sort.js";
 import { type Tensor, write } from "../tensor.js";
@@ -49,11 +49,7 @@ const extremeAndPosition =
 /** `correction` is subtracted from the count; the older overload gives it as a bool. */
 function varianceAndMean(_: Context, x: Tensor, given?: Dims, correction: Scalar = 1, keep = false): Tensor[] {
   const dims = dimsOf(x, given);
-  const centre = mean(x, dims);
-  const squares = floats([x, centre], (value, m) => value.sub(m).square());
-  const variance = floats([reduce("add", squares, dims), correction], (sum, lost) =>
-    sum.call("quotient", float(countOf(x, dims)).sub(lost).max(0)),
-  );
+  const { mean: centre, variance } = moments(x, dims, correction);
   return [variance, centre].map((each) => dropDims(each, dims, keep));
 }
 

@@ -1,12 +1,12 @@
 // Resizing, and sampling at computed coordinates.
 import { allOf, constant, type Expr, float, fold, INT_MAX, int } from "../expr.js";
-import { demand, isEqual } from "../guards.js";
+import { demand, isEqual, isLess } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, Op, OpTable } from "../op.js";
 import { floats } from "../pointwise.js";
 import { reduce } from "../reduce.js";
-import { compute, range, stored, type Tensor } from "../tensor.js";
+import { compute, stored, type Tensor } from "../tensor.js";
 import { view } from "../views.js";
 
 /** One dimension of a resize. A factor that was asked for counts, rather than the ratio of the sizes. */
@@ -39,19 +39,23 @@ function spacing({ from, to, factor }: Axis, alignCorners = false): Expr {
   return factor ? constant(1 / factor, "f32") : float(from).call("quotient", float(to));
 }
 
-/** In integers where they suffice, as a rounding error would pick the wrong element. */
-function nearestSource(axis: Axis, i: Int): Int {
-  const { from, to, factor = 0 } = axis;
-  const scale = range(1001).find((n) => n > 0 && Math.abs(factor * n - Math.round(factor * n)) < 1e-9);
-  const [above, below] = factor ? [scale, Math.round(factor * (scale ?? 0))] : [from, to];
-  const exact = above !== undefined && I.highest(I.mul(i, above)) <= INT_MAX;
-  const source = exact ? I.div(I.mul(i, above), below) : float(i).mul(spacing(axis)).to("i32").toIndex(INT_MAX);
-  return I.min(source, I.sub(from, 1));
+/** PyTorch's choice, which float32 rounding decides. A power of two needs no rounding, and keeps the result a view. */
+function nearestSource(axis: Axis, i: Int, isSmall: () => boolean): Int {
+  const { from, to, factor } = axis;
+  const step = spacing(axis);
+  const isExact = Number.isInteger(Math.log2(step.constant ?? 0));
+  // For small results, PyTorch goes by the sizes where they are equal or double, whatever the factor.
+  const times = isExact
+    ? 1 / (step.constant as number)
+    : [1, 2].find((n) => isEqual(to, I.mul(from, n)) && (!factor || isSmall()));
+  if (!times) return I.min(float(i).mul(step).to("i32").toIndex(INT_MAX), I.sub(from, 1));
+  return I.min(times < 1 ? I.mul(i, 1 / times) : I.div(i, times), I.sub(from, 1));
 }
 
 function nearest(context: Context, x: Tensor, sizes: Int[] | undefined, ...factors: (number | number[])[]): Tensor {
   const axes = axesOf(context, x, sizes, factors);
-  return view(x, resized(x, axes), ([n, c, ...at]) => [n, c, ...at.map((i, d) => nearestSource(axes[d], i))]);
+  const isSmall = () => !isLess(128, I.add(...axes.map((axis) => axis.to)));
+  return view(x, resized(x, axes), ([n, c, ...at]) => [n, c, ...at.map((i, d) => nearestSource(axes[d], i, isSmall))]);
 }
 
 /** An element along one dimension and its share in the result. */
