@@ -10,6 +10,7 @@ from unittest.mock import patch
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
+from torch.utils._pytree import tree_leaves
 
 from webpte.errors import Error
 from webpte.exporter.modules import compact
@@ -51,9 +52,11 @@ class _Partitioner(Partitioner):  # type: ignore[misc]
         # Comparing a dynamic size with the texture limits lowers its maximum to them. Buffers have no such limits.
         options = {"texture_limits": (_INT32.max,) * 3, "storage_type_override": VkStorageType.BUFFER}
         self._stock = VulkanPartitioner(options, nn_module_blocklist=[_UNDELEGATED])
+        self._has_partitioned = False
 
     def ops_to_not_decompose(self, program: ExportedProgram) -> Any:
-        return self._stock.ops_to_not_decompose(program)
+        # ExecuTorch asks again at the end, and fails on any that was not delegated. The top level can run those.
+        return self._stock.ops_to_not_decompose(program)[0], lambda _: not self._has_partitioned
 
     def partition(self, program: ExportedProgram) -> Any:
         for node in program.graph.nodes:
@@ -62,9 +65,10 @@ class _Partitioner(Partitioner):  # type: ignore[misc]
                 stack = node.meta.get("nn_module_stack") or {}
                 node.meta["nn_module_stack"] = {**stack, _UNDELEGATED: (_UNDELEGATED, _UNDELEGATED)}
         result = self._stock.partition(program)
+        self._has_partitioned = True
         for tag in list(result.partition_tags):
             nodes = [node for node in program.graph.nodes if node.meta.get("delegation_tag") == tag]
-            if _reads_only_literals(nodes):
+            if _reads_only_literals(nodes) or _gives_only_numbers(nodes):
                 del result.partition_tags[tag]
                 for node in nodes:
                     del node.meta["delegation_tag"]
@@ -80,6 +84,12 @@ def _reads_only_literals(nodes: list[Node]) -> bool:
         if source.op == "placeholder" or source not in nodes
     ]
     return all(getattr(value, "constant", None) is not None for value in values if isinstance(value, torch.Tensor))
+
+
+def _gives_only_numbers(nodes: list[Node]) -> bool:
+    """The backend crashes on these too: a blob that only reads a size, or computes with one."""
+    results = [node.meta.get("val") for node in nodes if any(user not in nodes for user in node.users)]
+    return not any(isinstance(value, torch.Tensor) for value in tree_leaves(results))
 
 
 def _touches_state(node: Node, program: ExportedProgram) -> bool:

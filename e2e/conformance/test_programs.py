@@ -127,11 +127,9 @@ FURTHER = [
     ),
 ]
 
-VULKAN_CRASHES = {"cond/on_size", "sizes_as_outputs", "size_arithmetic"}  # in ExecuTorch's memory planning
-
 test_quick = portable_test(QUICK)
 test_further = slow_test(FURTHER)
-test_vulkan = slow_test([case for case in QUICK + FURTHER if case.name not in VULKAN_CRASHES], "vulkan")
+test_vulkan = slow_test(QUICK + FURTHER, "vulkan")
 test_unfused = slow_test(QUICK + FURTHER, fusion=False)
 
 
