@@ -83,6 +83,10 @@ def gemma2(**config):
     return _text("Gemma2ForCausalLM", DECODER | {"sliding_window": 4} | config)
 
 
+def gpt2(**config):
+    return _text("GPT2LMHeadModel", LAYERS | config, dynamic=False)
+
+
 TEXT = [
     _text("BertModel", BLOCK),
     _text("RobertaModel", BLOCK),
@@ -95,9 +99,7 @@ TEXT = [
     ),
     _text("ModernBertModel", BLOCK | {"local_attention": 8, "cls_token_id": 1, "sep_token_id": 2}),
     _text("T5EncoderModel", {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4}),
-    _text(
-        "GPT2LMHeadModel", LAYERS | {"attn_implementation": "eager"}, dynamic=False
-    ),  # the stock lowerings can't decompose its SDPA
+    gpt2(),
     _text("LlamaForCausalLM", DECODER),
     _text("Qwen3ForCausalLM", DECODER),
     gemma2(),
@@ -150,3 +152,7 @@ AUDIO = [
 ]
 
 ARCHITECTURES = TEXT + VISION + AUDIO
+# ExecuTorch can't decompose GPT-2's fused attention without the repair that `webpte.export` makes.
+FOR_STOCK_LOWERINGS = [
+    gpt2(attn_implementation="eager") if each.name == "GPT2LMHeadModel" else each for each in ARCHITECTURES
+]
