@@ -1,14 +1,14 @@
 // Small files that ask for much are refused before it is spent.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { CheckedBuffer } from "../src/format/flatbuffer.js";
-import { Program, Tensor } from "../src/format/generated/program.js";
+import { CheckedBuffer, items } from "../src/format/flatbuffer.js";
+import { IntList, KernelTypes, Program, Tensor } from "../src/format/generated/program.js";
 import { Budget, MAX_ELEMENTS, MAX_ITEMS, MAX_RANK } from "../src/format/limits.js";
 import { checkLoops } from "../src/graph/loops.js";
 import { compile, read, sample } from "./pipeline.js";
 
 /** Vtable positions. */
-const [METHODS_FIELD, SIZES_FIELD] = [6, 8];
+const [METHODS_FIELD, SIZES_FIELD, ITEMS_FIELD] = [6, 8, 4];
 
 /** The sample "keywords" with one vector replaced. `word` gives each entry from the position that it takes. */
 function withVector(
@@ -57,6 +57,16 @@ test("elements", async () => {
 test("tables that are listed many times count each time", async () => {
   assert.equal((await read(withMethods(100))).methods.length, 100);
   await assert.rejects(read(withMethods(MAX_ITEMS / 20)), { code: "limit", message: /items/ });
+});
+
+test("a list may not hold a list, such as itself", async () => {
+  const [file] = sample("image-portable");
+  const buffer = new CheckedBuffer(file, new Budget());
+  const values = items(buffer.root(new Program()).executionPlan(0), "values");
+  const index = values.findIndex((value) => value.valType() === KernelTypes.IntList);
+  const { bb_pos } = values[index].val(new IntList());
+  buffer.writeInt32(buffer.__vector(bb_pos + buffer.__offset(bb_pos, ITEMS_FIELD)), index);
+  await assert.rejects(read([file]), { code: "bad-file", message: /wrong kind/ });
 });
 
 test("a loop must count its trips", async () => {
