@@ -20,7 +20,8 @@ fn corner(place: Place) -> vec2u {
   return vec2u(subgroup / 2 * DOWN * SIDE, subgroup % 2 * ACROSS * SIDE / 4);
 }
 
-fn multiply_stage(sums: ptr<function, Sums>, place: Place, start: u32) {
+fn multiply_stage(sums: ptr<function, Sums>, place: Place, stage: u32) {
+  let start = stage % STAGES * STAGE_SIZE;
   let at = corner(place);
   for (var k = 0; k < DEEP; k++) { // unroll
     var right: array<Right, ACROSS>;

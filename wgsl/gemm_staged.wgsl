@@ -4,7 +4,11 @@ fn cell(four: vec4f) -> vec4f {
   return four;
 }
 
-fn multiply_four(sums: ptr<function, Sums>, a_start: u32, b_start: u32) {
+fn multiply_run(sums: ptr<function, Sums>, place: Place, stage: u32, run: u32) {
+  // For the remainders, see `grid_position`.
+  let k = u32(place.slice) % SLICES * DEPTH + run % DEPTH;
+  let a_start = stage % STAGES * STAGE_SIZE + u32(place.y) % TY * A_STRIDE + k;
+  let b_start = stage % STAGES * STAGE_SIZE + A_SIZE + k * 4 * B_STRIDE + u32(place.x) % TX;
   var rows: array<vec4f, ROWS>;
   var blocks: array<mat4x4f, QUADS>;
   for (var i = 0; i < ROWS; i++) { // unroll
@@ -17,12 +21,8 @@ fn multiply_four(sums: ptr<function, Sums>, a_start: u32, b_start: u32) {
   multiply(sums, rows, blocks);
 }
 
-fn multiply_stage(sums: ptr<function, Sums>, place: Place, start: u32) {
-  // The remainders change nothing, but let a compiler prove the indices in range and drop their clamps.
-  let slice = u32(place.slice) % SLICES;
-  let a_start = start + u32(place.y) % TY * A_STRIDE + slice * DEPTH;
-  let b_start = start + A_SIZE + slice * DEPTH * 4 * B_STRIDE + u32(place.x) % TX;
-  for (var k = 0; k < DEPTH; k++) { // unroll
-    multiply_four(sums, a_start + k, b_start + k * 4 * B_STRIDE);
+fn multiply_stage(sums: ptr<function, Sums>, place: Place, stage: u32) {
+  for (var run = 0; run < DEPTH; run++) { // unroll
+    multiply_run(sums, place, stage, run);
   }
 }

@@ -2,7 +2,8 @@
 // A is staged as runs of four along K, and B as runs of four columns. A thread fetches B in pieces of RUN steps of K.
 // With two STAGES, steps take turns with two halves of the memory, which saves a barrier.
 // Expects DEPTH (a slice's runs of four along K in a step), A_STRIDE and B_STRIDE (rows, padded against bank
-// conflicts), RUN, STAGES, A_TURNS, B_TURNS, step_count(), load_a, load_b, tile, cell and multiply_stage.
+// conflicts), RUN, STAGES, A_TURNS, B_TURNS, step_count(), the split loaders of a and b, tile, cell and
+// multiply_stage.
 
 const A_WIDTH = DEPTH * SLICES;
 const A_PIECES = ROWS * TY * A_WIDTH;
@@ -10,39 +11,43 @@ const A_SIZE = ROWS * TY * A_STRIDE;
 const B_WIDTH = QUADS * TX;
 const B_HEIGHT = 4 * A_WIDTH / RUN;
 const B_PIECES = B_WIDTH * B_HEIGHT;
+const STAGE_SIZE = A_SIZE + 4 * A_WIDTH * B_STRIDE;
 
 struct Fetched {
-  a: array<vec4f, A_TURNS>,
-  b: array<array<vec4f, RUN>, B_TURNS>,
+  a: array<Raw_a, A_TURNS>,
+  b: array<Raw_b, B_TURNS>,
 }
 
 fn fetch(place: Place, step: i32, fetched: ptr<function, Fetched>) {
   for (var i = 0; i < A_TURNS; i++) { // unroll
-    let piece = u32(place.thread) + i * THREADS;
+    let piece = u32(place.thread) % THREADS + i * THREADS;
     if ((i + 1) * THREADS <= A_PIECES || piece < A_PIECES) {
-      (*fetched).a[i] = load_a(place.batch, place.row + i32(piece / A_WIDTH), step * A_WIDTH + i32(piece % A_WIDTH))[0];
+      (*fetched).a[i] = fetch_a(place.batch, place.row + i32(piece / A_WIDTH), step, i32(piece % A_WIDTH));
     }
   }
   for (var i = 0; i < B_TURNS; i++) { // unroll
-    let piece = u32(place.thread) + i * THREADS;
+    let piece = u32(place.thread) % THREADS + i * THREADS;
     if ((i + 1) * THREADS <= B_PIECES || piece < B_PIECES) {
-      (*fetched).b[i] = load_b(place.batch, place.quad + i32(piece % B_WIDTH), step * B_HEIGHT + i32(piece / B_WIDTH));
+      (*fetched).b[i] = fetch_b(place.batch, place.quad + i32(piece % B_WIDTH), step, i32(piece / B_WIDTH));
     }
   }
 }
 
-fn stage(place: Place, start: u32, fetched: ptr<function, Fetched>) {
+fn stage(place: Place, step: i32, fetched: ptr<function, Fetched>) {
+  let start = u32(step) % STAGES * STAGE_SIZE;
   for (var i = 0; i < A_TURNS; i++) { // unroll
-    let piece = u32(place.thread) + i * THREADS;
+    let piece = u32(place.thread) % THREADS + i * THREADS;
     if ((i + 1) * THREADS <= A_PIECES || piece < A_PIECES) {
-      tile[start + piece / A_WIDTH * A_STRIDE + piece % A_WIDTH] = cell((*fetched).a[i]);
+      let four = decode_a(place.batch, place.row + i32(piece / A_WIDTH), step, i32(piece % A_WIDTH), (*fetched).a[i]);
+      tile[start + piece / A_WIDTH % (ROWS * TY) * A_STRIDE + piece % A_WIDTH] = cell(four[0]);
     }
   }
   for (var i = 0; i < B_TURNS; i++) { // unroll
-    let piece = u32(place.thread) + i * THREADS;
+    let piece = u32(place.thread) % THREADS + i * THREADS;
     if ((i + 1) * THREADS <= B_PIECES || piece < B_PIECES) {
+      let run = decode_b(place.batch, place.quad + i32(piece % B_WIDTH), step, i32(piece / B_WIDTH), (*fetched).b[i]);
       for (var k = 0; k < RUN; k++) { // unroll
-        tile[start + A_SIZE + (piece / B_WIDTH * RUN + k) * B_STRIDE + piece % B_WIDTH] = cell((*fetched).b[i][k]);
+        tile[start + A_SIZE + (piece / B_WIDTH % B_HEIGHT * RUN + k) * B_STRIDE + piece % B_WIDTH] = cell(run[k]);
       }
     }
   }
@@ -54,16 +59,15 @@ fn accumulate(place: Place) -> Sums {
   let steps = step_count();
   fetch(place, 0, &fetched);
   for (var step = 0; step < steps; step++) {
-    let start = u32(step) % STAGES * (A_SIZE + 4 * A_WIDTH * B_STRIDE);
     if (STAGES == 1) {
       workgroupBarrier();
     }
-    stage(place, start, &fetched);
+    stage(place, step, &fetched);
     workgroupBarrier();
     if (step + 1 < steps) {
       fetch(place, step + 1, &fetched);
     }
-    multiply_stage(&sums, place, start);
+    multiply_stage(&sums, place, u32(step));
   }
   return sums;
 }

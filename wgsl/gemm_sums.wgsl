@@ -21,7 +21,7 @@ fn store_shared(place: Place, first: u32, count: u32) {
   for (var turn = 0u; turn < (BATCHED + SLICES - 1) / SLICES; turn++) {
     let item = turn * THREADS + u32(place.thread);
     if (item < count * GRID) {
-      let start = item / GRID * THREADS + item % GRID;
+      let start = item / GRID % BATCHED * THREADS + item % GRID;
       var total = tile[start];
       for (var slice = 1u; slice < SLICES; slice++) {
         total += tile[start + slice * GRID];

@@ -172,4 +172,6 @@ class Trial:
         wanted = self.settings.forms
         forms = [form for form in self.manifest["forms"] if not self.settings.ours and (not wanted or form in wanted)]
         peers = [[Side({"form": form, "capture": capture}) for capture in (True, False)] for form in forms]
+        if self.manifest["measure"] == "generation":  # capture speeds up a prefill, but can slow a decode step
+            peers = [[side] for both in peers for side in both]
         return [[Side(options=options)] for options in self.settings.options] + peers

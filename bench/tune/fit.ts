@@ -1,25 +1,23 @@
 // Fits the weights of web/src/codegen/cost.ts to the timings in the files that `python -m bench.tune` wrote.
 import { readFileSync } from "node:fs";
-import { estimate, type Tiling, WEIGHTS } from "../../web/src/codegen/cost.js";
-import { PROFILES } from "../../web/src/codegen/profiles.js";
-import { shapeOf } from "./problems.js";
+import { WEIGHTS, type Weights } from "../../web/src/codegen/cost.js";
+import { type Choice, estimator } from "./problems.js";
 
-type Timings = Record<string, { choice?: Tiling; us: number; error?: string }[]>;
+type Timings = Record<string, { choice?: Choice; us: number; error?: string }[]>;
 
 const problems = process.argv
   .slice(2)
   .flatMap((file) => Object.entries(JSON.parse(readFileSync(file, "utf8")) as Timings))
-  .filter(([problem]) => !problem.startsWith("attention"))
   .map(([problem, all]) => {
     const samples = all.flatMap(({ choice, us, error }) => (choice && !error ? [{ choice, us }] : []));
-    return { problem, shape: shapeOf(problem), samples, best: Math.min(...samples.map((each) => each.us)) };
+    return { problem, estimate: estimator(problem), samples, best: Math.min(...samples.map((each) => each.us)) };
   });
 
 /** The estimates' error, plus what is lost by choosing by them. Estimates that are close share the choice. */
-function loss(weights: typeof WEIGHTS): number {
+function loss(weights: Weights): number {
   let total = 0;
-  for (const { shape, samples, best } of problems) {
-    const guesses = samples.map(({ choice }) => estimate(choice, shape, PROFILES.discrete.units, weights));
+  for (const { estimate, samples, best } of problems) {
+    const guesses = samples.map(({ choice }) => estimate(choice, weights));
     const least = Math.min(...guesses);
     let [squares, chances, regret] = [0, 0, 0];
     for (const [i, { us }] of samples.entries()) {
@@ -35,15 +33,15 @@ function loss(weights: typeof WEIGHTS): number {
 
 let [weights, least] = [WEIGHTS, loss(WEIGHTS)];
 for (let factor = 2; factor > 1.02; factor **= 0.9)
-  for (const name of Object.keys(weights) as (keyof typeof WEIGHTS)[])
+  for (const name of Object.keys(weights) as (keyof Weights)[])
     for (const change of [factor, 1 / factor]) {
       const tried = { ...weights, [name]: Number((weights[name] * change).toPrecision(3)) };
       if (loss(tried) < least) [weights, least] = [tried, loss(tried)];
     }
 
 console.log(weights, `loss ${least.toFixed(3)}`);
-for (const { problem, shape, samples, best } of problems) {
-  const cost = ({ choice }: (typeof samples)[0]) => estimate(choice, shape, PROFILES.discrete.units, weights);
+for (const { problem, estimate, samples, best } of problems) {
+  const cost = ({ choice }: (typeof samples)[0]) => estimate(choice, weights);
   const [chosen] = samples.toSorted((a, b) => cost(a) - cost(b));
   console.log(
     problem.padEnd(24),

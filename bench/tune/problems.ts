@@ -1,5 +1,7 @@
 // One-op methods whose kernels are worth tuning, from descriptions such as "conv 1 56 64 64 3".
-import type { GemmShape } from "../../web/src/codegen/cost.js";
+import { attentionTime, gemmTime, type Weights } from "../../web/src/codegen/cost.js";
+import { PROFILES } from "../../web/src/codegen/profiles.js";
+import type { AttentionShape, AttentionTiling, GemmShape, Tiling } from "../../web/src/codegen/tiles.js";
 import type { Method } from "../../web/src/graph/graph.js";
 import { Builder } from "../../web/test/builder.js";
 
@@ -28,10 +30,26 @@ export function methodOf(problem: string): Method {
   return builder.method;
 }
 
-/** For attention, M, N and K are the heads, the queries and the keys. */
-export function shapeOf(problem: string): GemmShape {
+export function gemmShapeOf(problem: string): GemmShape {
   const [kind, ...words] = problem.split(" ");
   const sizes = words.map(Number);
   const [M, N, K] = kind === "conv" ? [sizes[0] * sizes[1] ** 2, sizes[3], sizes[2] * sizes[4] ** 2] : sizes;
-  return { batches: 1, M, N, K, run: { int4: 8, int8: 4 }[kind] ?? 1, masked: kind === "conv" && sizes[4] > 1 };
+  const run = { int4: 8, int8: 4 }[kind] ?? 1;
+  return { batches: 1, M, N, K, run, packed: run > 1, masked: kind === "conv" && sizes[4] > 1 };
+}
+
+export const isAttention = (problem: string): boolean => problem.startsWith("attention");
+
+export function attentionShapeOf(problem: string): AttentionShape {
+  const [, batches, queries, keys, features] = problem.split(" ").map(Number);
+  return { batches, queries, keys, keyFeatures: features, valueFeatures: features };
+}
+
+export type Choice = Tiling | AttentionTiling;
+
+/** The cost model's microseconds for a problem's tilings. */
+export function estimator(problem: string): (choice: Choice, weights?: Weights) => number {
+  const [gemm, attention, { units }] = [gemmShapeOf(problem), attentionShapeOf(problem), PROFILES.discrete];
+  return (choice, weights) =>
+    "stages" in choice ? gemmTime(choice, gemm, units, weights) : attentionTime(choice, attention, units, weights);
 }

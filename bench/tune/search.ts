@@ -1,20 +1,22 @@
 // Times tilings of one problem. Browsers may compile side by side, but must take turns to time.
 import type { Profile } from "../../web/src/codegen/profiles.js";
-import { Staging, storageBuffer } from "../../web/src/gpu/buffers.js";
+import { storageBuffer } from "../../web/src/gpu/buffers.js";
 import { type Gpu, openGpu } from "../../web/src/gpu/device.js";
 import { Sequence } from "../../web/src/gpu/sequence.js";
+import { Staging } from "../../web/src/gpu/staging.js";
 import type { Method, TensorValue } from "../../web/src/graph/graph.js";
 import { hint } from "../../web/src/lower/int.js";
 import type { Tensor } from "../../web/src/lower/tensor.js";
 import { bytesFor } from "../../web/src/plan/memory.js";
 import { compile } from "../../web/src/plan/plan.js";
+import { copyFor } from "../page/copy.js";
 import { choicesFor } from "./choices.js";
 import { methodOf } from "./problems.js";
 
 /** Each repeat has weights of its own, so that large ones come from memory as they do in a model. */
 const REPEATS = 8;
 const ROUNDS = 3;
-const WARM_MS = 200;
+const WARM_MS = 150;
 const NOISE = Float32Array.from({ length: 1 << 18 }, (_, i) => Math.sin(i * i));
 const COMPARED_BYTES = 1 << 16;
 
@@ -105,13 +107,13 @@ class Race {
 export async function prepare({ problem, count }: { problem: string; count: number }) {
   const gpu = await openGpu();
   const race = new Race(gpu, methodOf(problem));
-  const entries = await Promise.all([{}, ...choicesFor(problem, count, gpu.profile)].map((each) => race.enter(each)));
+  const entries = await Promise.all([{}, ...choicesFor(problem, count)].map((each) => race.enter(each)));
   await gpu.device.queue.onSubmittedWorkDone();
   return async () => {
     const rounds = [];
-    // An idle GPU lowers its clock.
-    for (const start = performance.now(); rounds.length < ROUNDS || performance.now() - start < WARM_MS; )
-      rounds.push(await race.run(entries));
+    // A GPU lowers its clock under a load as light as a small problem's.
+    if (!gpu.adapter.software) await copyFor({ ms: WARM_MS });
+    while (rounds.length < ROUNDS) rounds.push(await race.run(entries));
     race.dispose();
     const [last, expected] = [rounds[rounds.length - 1], rounds[0][0].values];
     const scale = expected.reduce((most, x) => Math.max(most, Math.abs(x)), 0);

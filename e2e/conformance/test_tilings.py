@@ -17,8 +17,15 @@ GEMMS = [
     (0, 3, 1, 2, 1, 128, 2, 1),
     (0, 1, 1, 1, 1, 64, 2, 3),
 ]
-ATTENTION_FIELDS = ("rows", "tx", "ty", "parts")
-ATTENTIONS = [(4, 8, 8, 3), (4, 16, 8, 1), (1, 16, 4, 1), (1, 256, 1, 1), (1, 256, 1, 4)]
+ATTENTION_FIELDS = ("rows", "runs", "tx", "ty", "depth", "parts")
+ATTENTIONS = [
+    (3, 2, 8, 8, 4, 3),
+    (7, 2, 8, 16, 4, 1),
+    (4, 1, 16, 8, 4, 1),
+    (1, 2, 16, 4, 8, 2),
+    (1, 1, 256, 1, 1, 1),
+    (1, 1, 256, 1, 1, 4),
+]
 
 PRODUCTS = case(
     "tilings/products",

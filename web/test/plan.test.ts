@@ -1,8 +1,8 @@
 // What fuses, and what a plan may be reused for. The kernels' results are checked in the browser, in e2e/.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { SHARED_VECTORS, stagedVectors } from "../src/codegen/cost.js";
 import { PROFILES } from "../src/codegen/profiles.js";
+import { SHARED_VECTORS, stagedVectors } from "../src/codegen/tiles.js";
 import { candidatesFor } from "../src/codegen/tiling.js";
 import { hint } from "../src/lower/int.js";
 import { compile } from "../src/plan/plan.js";

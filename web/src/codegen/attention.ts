@@ -1,20 +1,21 @@
 // Fused attention: for many queries in tiles, and for a few one at a time.
 import tiledTemplate from "../../../wgsl/attention.wgsl";
 import rowTemplate from "../../../wgsl/attention_row.wgsl";
-import { dotOf } from "../fuse/roles.js";
+import { dotOf, sizeOf } from "../fuse/roles.js";
 import { allOf, type Expr, fold, int, named, op, reduceOver } from "../lower/expr.js";
 import type { Int } from "../lower/int.js";
 import * as I from "../lower/int.js";
 import { extentOf, type Reduction, substitute } from "../lower/rewrite.js";
 import { range } from "../lower/tensor.js";
 import { powerOfTwoAbove } from "./access.js";
-import { SHARED_VECTORS } from "./cost.js";
+import { defineLoader } from "./loader.js";
 import { mapKernel } from "./map.js";
-import { type Axis, axis, bindAxes, defineLoader, inParts, type Product, quadOfResults, replacing } from "./product.js";
+import { type Axis, axis, bindAxes, inParts, type Product, quadOfResults, replacing } from "./product.js";
 import { type Kernel, Shader, type Surroundings } from "./shader.js";
 import { checkedOnlyIf, parameter, store, withMaskedChecks } from "./store.js";
 import { includeTeam } from "./team.js";
-import { type AttentionTiling, chooseAttention, FEW_KEYS, FEW_QUERIES } from "./tiling.js";
+import { type AttentionShape, type AttentionTiling, attentionConstants, isSingle, keysInBlock } from "./tiles.js";
+import { chooseAttention, FEW_KEYS, FEW_QUERIES } from "./tiling.js";
 
 /** A part's results are followed by its peak and its total, and padding to a quad. */
 const STATISTICS = 4;
@@ -55,63 +56,54 @@ function defineStore(shader: Shader, sum: Reduction, axes: [Axis, Axis, Axis], i
   shader.define(signature, vars, (emitter) => store(emitter, isPart ? [...elements, ...statistics] : elements));
 }
 
-function attend(product: Product, tiling: AttentionTiling, surroundings: Surroundings): Kernel {
+function partsOf({ sum }: Product) {
+  const [score, value] = sum.args[0].args;
+  return { score, value, ...(dotOf(score, sum.def.vars[0]) as NonNullable<ReturnType<typeof dotOf>>) };
+}
+
+function attend(product: Product, tiling: AttentionTiling, shape: AttentionShape, surroundings: Surroundings): Kernel {
   const { step, batch, left, right, sum } = product;
   const shader = new Shader(step, surroundings);
-  const [score, value] = sum.args[0].args;
-  const { dot, query, key } = dotOf(score, sum.def.vars[0]) as NonNullable<ReturnType<typeof dotOf>>;
+  const { score, value, dot, query, key } = partsOf(product);
   const { rows, tx, ty } = tiling;
-  const [threads, single] = [tx * ty, rows * ty === 1];
-  const [depthQuads, valueQuads] = [dot.def.vars, right].map((vars) => Math.ceil(I.hint(extentOf(vars)) / 4));
-  const blockKeys = single ? threads : 4 * tx;
-  const CHUNKS = single ? 1 : Math.ceil((depthQuads * blockKeys) / SHARED_VECTORS);
-  const DEPTH = Math.ceil(depthQuads / CHUNKS);
-  const QUADS = single ? powerOfTwoAbove(valueQuads) : Math.ceil(valueQuads / tx);
+  const [single, blockKeys] = [isSingle(tiling), keysInBlock(tiling)];
+  const valueQuads = powerOfTwoAbove(shape.valueFeatures / 4);
+  const constants = single
+    ? { DEPTH: Math.ceil(shape.keyFeatures / 4), CHUNKS: 1, QUADS: valueQuads, SLICES: tx / valueQuads }
+    : attentionConstants(tiling, shape);
+  const { DEPTH, CHUNKS, QUADS } = constants;
 
   const [B, M, J] = [axis(batch), axis(left, rows * ty), axis(sum.def.vars, blockKeys)];
   const [D, N] = [axis(dot.def.vars, 4 * DEPTH * CHUNKS), axis(right, 4 * QUADS * (single ? 1 : tx))];
-  defineLoader(shader, "load_query", query, [B, M, D], "inner", 1);
-  defineLoader(shader, "load_key", key, [B, J, D], "inner", 1);
-  defineLoader(shader, "load_value", value, [B, N, J], "outer", single ? 1 : 4);
+  defineLoader(shader, "load_query", { value: query, axes: [B, M, D], along: "inner", count: 1 });
+  defineLoader(shader, "load_key", { value: key, axes: [B, J, D], along: "inner", count: 1 });
+  defineLoader(shader, "load_value", { value, axes: [B, N, J], along: "outer", count: single ? 1 : 4 });
   defineScore(shader, score, dot, [B, M, J], single ? 1 : 4);
   defineStore(shader, sum, [B, M, N], tiling.parts > 1);
   const rowTiles = I.div(M.padded, rows * ty);
   const groups = I.mul(B.padded, rowTiles);
   shader.sizes({ row_tiles: rowTiles, group_count: groups, block_count: I.div(J.padded, blockKeys) });
 
-  if (single) {
-    includeTeam(shader, { threads, lanes: threads, stride: 1 }, [
+  if (single)
+    includeTeam(shader, { threads: tx, lanes: tx, stride: 1 }, [
       ["max", "f32"],
       ["add", "f32"],
     ]);
-    shader.include(rowTemplate, { DEPTH, QUADS, SLICES: threads / QUADS });
-  } else {
-    const ROW_QUADS = Math.ceil(rows / 4);
-    const SHARED = Math.max(blockKeys * DEPTH, (rows + ROW_QUADS) * threads);
-    const TURNS = Math.ceil((blockKeys * DEPTH) / threads);
-    shader.include(tiledTemplate, {
-      THREADS: threads,
-      TX: tx,
-      TY: ty,
-      ROWS: rows,
-      ROW_QUADS,
-      QUADS,
-      DEPTH,
-      CHUNKS,
-      TURNS,
-      SHARED,
-    });
-  }
+  shader.include(single ? rowTemplate : tiledTemplate, constants);
   return shader.finish("attention", groups);
 }
 
-function withTiling(product: Product, tiling: AttentionTiling, surroundings: Surroundings): Kernel[] {
-  const { step, right, sum } = product;
-  const features = I.hint(extentOf(right));
-  if (tiling.parts === 1) return [attend(product, tiling, surroundings)];
+function withTiling(
+  product: Product,
+  tiling: AttentionTiling,
+  shape: AttentionShape,
+  surroundings: Surroundings,
+): Kernel[] {
+  const { step, sum } = product;
+  const features = shape.valueFeatures;
+  if (tiling.parts === 1) return [attend(product, tiling, shape, surroundings)];
 
-  const blockKeys = tiling.rows * tiling.ty === 1 ? tiling.tx : 4 * tiling.tx;
-  const { offset, real, shift, partial, read } = inParts(product, tiling.parts, blockKeys, STATISTICS);
+  const { offset, real, shift, partial, read } = inParts(product, tiling.parts, keysInBlock(tiling), STATISTICS);
   const [score, value] = sum.args[0].args.map(shift);
   const body = withMaskedChecks(op("weigh", "f32", [real.mask(score, -Infinity), real.mask(value, 0)]));
   const peak = fold("max", [tiling.parts], ([part]) => read(part, features));
@@ -119,25 +111,27 @@ function withTiling(product: Product, tiling: AttentionTiling, surroundings: Sur
     fold("add", [tiling.parts], ([part]) => read(part, features).sub(peak).call("exp").mul(read(part, column)));
   const result = normalized(merged(), merged(features + 1), sum);
   return [
-    attend(partial(reduceOver("attend", [offset], body) as Reduction), tiling, surroundings),
+    attend(partial(reduceOver("attend", [offset], body) as Reduction), tiling, shape, surroundings),
     mapKernel(new Shader({ ...step, value: replacing(step.value, sum, result) }, surroundings)),
   ];
 }
 
 export function attentionKernels(product: Product, surroundings: Surroundings): Kernel[] {
-  const [queries, features] = [product.left, product.right].map((vars) => I.typical(extentOf(vars)));
+  const [keyFeatures, valueFeatures] = [partsOf(product).dot.def.vars, product.right].map(sizeOf);
+  const queries = I.typical(extentOf(product.left));
   const batches = Math.max(I.hint(extentOf(product.batch)), 1);
-  const tilingFor = (keys: number) => chooseAttention({ batches, queries, features, keys }, surroundings.profile);
   const keys = extentOf(product.sum.def.vars);
+  const shape = { batches, queries, keys: I.typical(keys), keyFeatures, valueFeatures };
+  const tilingFor = (count: number) => chooseAttention({ ...shape, keys: count }, surroundings.profile);
   const [few, many] = [tilingFor(Math.min(I.typical(keys), FEW_KEYS)), tilingFor(I.highest(keys))];
   const staysPut =
     I.lowest(keys) > FEW_KEYS || I.highest(keys) <= FEW_KEYS || queries > FEW_QUERIES || few.parts === many.parts;
-  if (staysPut) return withTiling(product, tilingFor(I.typical(keys)), surroundings);
+  if (staysPut) return withTiling(product, tilingFor(shape.keys), shape, surroundings);
   // Both forms are in the plan, and one has an empty grid in each run, so that a growing cache compiles nothing.
   const isLong = I.min(I.max(I.sub(keys, FEW_KEYS), 0), 1);
   const onlyIf = (on: Int) => (kernel: Kernel) => ({ ...kernel, groups: I.mul(kernel.groups, on) });
   return [
-    ...withTiling(product, few, surroundings).map(onlyIf(I.sub(1, isLong))),
-    ...withTiling(product, many, surroundings).map(onlyIf(isLong)),
+    ...withTiling(product, few, shape, surroundings).map(onlyIf(I.sub(1, isLong))),
+    ...withTiling(product, many, shape, surroundings).map(onlyIf(isLong)),
   ];
 }

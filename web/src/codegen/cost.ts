@@ -1,69 +1,42 @@
-// Estimates how long a gemm takes with a tiling. The weights are a fit to timings on NVIDIA's Hopper (bench/tune).
-
-/** WebGPU's default 16 KiB of workgroup memory, in vectors of four floats. */
-export const SHARED_VECTORS = 1024;
-
-/** The side of a device's subgroup matrices, and the size of its subgroups. */
-export interface Matrices {
-  side: number;
-  subgroup: number;
-}
-
-/** The names are those of wgsl/gemm.wgsl. */
-export interface Tiling {
-  /** How many steps' operands workgroup memory holds. With none, threads read for themselves. */
-  stages: number;
-  rows: number;
-  quads: number;
-  tx: number;
-  ty: number;
-  slices: number;
-  depth: number;
-  /** Cuts K among workgroups, at the cost of a second dispatch. */
-  parts: number;
-  matrices?: Matrices;
-}
-
-export interface GemmShape {
-  batches: number;
-  M: number;
-  N: number;
-  K: number;
-  /** How many steps along K share a load of B. More than one means that B is packed, or contiguous along K. */
-  run: number;
-  /** Whether A is read under a condition, as a padded convolution's is. */
-  masked: boolean;
-  /** Whether both factors are float16. */
-  half?: boolean;
-}
-
-const withPadding = ({ stages, rows, quads, tx, ty, slices, depth }: Tiling, padding: number): number =>
-  stages * (rows * ty * (depth * slices + padding) + 4 * depth * slices * quads * tx);
-
-export const paddingOf = (t: Tiling): number => +(t.depth * t.slices >= 8 && withPadding(t, 1) <= SHARED_VECTORS);
-export const stagedVectors = (t: Tiling): number => withPadding(t, paddingOf(t));
+// Estimates how long a kernel takes with a tiling. The weights are a fit to timings on NVIDIA's Hopper (bench/tune).
+import {
+  type AttentionShape,
+  type AttentionTiling,
+  attentionConstants,
+  type GemmShape,
+  keysInBlock,
+  pieceOf,
+  type Tiling,
+} from "./tiles.js";
 
 /** In cycles, but for the last four, which are in microseconds. */
 export const WEIGHTS = {
-  multiply: 0.643,
-  sharedRead: 2.64,
-  fetch: 25.8,
-  maskedFetch: 48.5,
-  unpack: 6.75,
-  sharedPort: 3.05,
-  sharedWrite: 3.93,
-  line: 1.26,
-  latency: 223,
-  directLatency: 65.2,
+  multiply: 0.609,
+  sharedRead: 0.00311,
+  fetch: 49.8,
+  maskedFetch: 53.6,
+  unpack: 4.4,
+  sharedPort: 2.63,
+  sharedWrite: 0.0258,
+  line: 1.45,
+  latency: 175,
+  directLatency: 67.2,
   serial: 2.47,
-  store: 102,
-  meet: 62.3,
-  registers: 7.98,
-  launch: 2.08,
-  merge: 2.86,
-  scratch: 0.00000108,
-  weightBytes: 4.8e-7,
+  store: 143,
+  meet: 92.1,
+  registers: 2.66,
+  score: 55.7,
+  peak: 0.516,
+  phase: 244,
+  directValue: 8.7,
+  attentionRegisters: 63.3,
+  launch: 2,
+  merge: 3.09,
+  scratch: 0.0000019,
+  weightBytes: 3.52e-7,
 };
+
+export type Weights = typeof WEIGHTS;
 
 const CYCLES_PER_US = 1750;
 const REGISTER_FILE = 65536;
@@ -71,11 +44,27 @@ const REGISTER_FILE = 65536;
 /** A smooth maximum: limits that are close to each other both show. */
 const worst = (...times: number[]): number => Math.cbrt(times.reduce((sum, time) => sum + time ** 3, 0));
 
-export function estimate(t: Tiling, { batches, M, N, K, run, masked }: GemmShape, units: number, w = WEIGHTS): number {
+/** A unit's workgroups, and what each thread does in a step. `port` is its time at the cache, and `wait` its stall. */
+type Step = Record<"perUnit" | "warps" | "registers" | "instructions" | "port" | "wait", number>;
+
+function cyclesOf({ perUnit, warps, registers, instructions, port, wait }: Step, w: Weights): number {
+  const resident = Math.max(Math.min(Math.floor(REGISTER_FILE / (32 * warps * registers)), 32, 64 / warps), 1);
+  const latency = Math.ceil(perUnit / resident) * (wait + w.serial * instructions);
+  return worst(latency, Math.ceil((perUnit * warps) / 4) * instructions, perUnit * warps * port);
+}
+
+const mergeTime = (parts: number, results: number, units: number, w: Weights): number =>
+  parts > 1 ? w.merge + (w.scratch * 132 * parts * results) / units : 0;
+
+/** In microseconds. */
+export function gemmTime(t: Tiling, shape: GemmShape, units: number, w = WEIGHTS): number {
+  const { batches, M, N, K, masked, packed } = shape;
+  const run = t.stages ? pieceOf(t, shape) : shape.run;
   const { stages, rows, quads, tx, ty, slices, depth, parts } = t;
   const [threads, tileRows, tileQuads, stepQuads] = [tx * ty * slices, rows * ty, quads * tx, depth * slices];
   const warps = Math.ceil(threads / 32);
   const groups = batches * Math.ceil(M / tileRows) * Math.ceil(N / 4 / tileQuads) * parts;
+  const perUnit = Math.ceil(groups / units);
   const steps = Math.ceil(K / parts / 4 / stepQuads);
 
   // What one thread does in one step.
@@ -87,7 +76,7 @@ export function estimate(t: Tiling, { batches, M, N, K, run, masked }: GemmShape
     w.sharedRead * sharedReads +
     w.fetch * (loadsA + loadsB) +
     (masked ? w.maskedFetch * loadsA : 0) +
-    (run > 1 ? w.unpack * 4 * run * loadsB : 0);
+    (packed ? w.unpack * 4 * run * loadsB : 0);
   // How many cache lines a warp touches in one load.
   const linesA = stages ? 32 / Math.min(stepQuads, 8) : Math.max((32 / tx) * (ty > 1 ? 1 : depth / 8), 1);
   const linesB = stages
@@ -99,15 +88,44 @@ export function estimate(t: Tiling, { batches, M, N, K, run, masked }: GemmShape
     w.line * (loadsA * linesA + loadsB * linesB);
 
   const registers =
-    w.registers + 4 * (rows * quads + (stages ? rows + 4 * quads : 0) + loadsA + loadsB * (stages ? run : 1));
-  const resident = Math.max(Math.min(Math.floor(REGISTER_FILE / (32 * warps * registers)), 32, 64 / warps), 1);
-  const perUnit = Math.ceil(groups / units);
-  const latency = Math.ceil(perUnit / resident) * ((stages ? w.latency : w.directLatency) + w.serial * instructions);
-  const step = worst(latency, Math.ceil((perUnit * warps) / 4) * instructions, perUnit * warps * port);
+    w.registers +
+    4 * (rows * quads + (stages ? rows + 4 * quads : 0) + loadsA + loadsB * (packed ? 2 : stages ? run : 1));
+  const wait = stages ? w.latency : w.directLatency;
+  const step = cyclesOf({ perUnit, warps, registers, instructions, port, wait }, w);
   const ending =
     rows * quads * (w.store / slices + (slices > 1 ? w.meet : 0)) * Math.max((perUnit * warps) / 4, 1) +
     (w.meet * slices) / 4;
-  const memory = (w.weightBytes * 132 * batches * N * K * 4) / run / units;
-  const merge = parts > 1 ? w.merge + (w.scratch * 132 * parts * batches * M * N) / units : 0;
-  return w.launch + worst((steps * step + ending) / CYCLES_PER_US, memory) + merge;
+  const memory = (w.weightBytes * 132 * batches * N * K * 4) / (packed ? shape.run : 1) / units;
+  return (
+    w.launch + worst((steps * step + ending) / CYCLES_PER_US, memory) + mergeTime(parts, batches * M * N, units, w)
+  );
+}
+
+/** In microseconds, for the tiled kernel. */
+export function attentionTime(t: AttentionTiling, shape: AttentionShape, units: number, w = WEIGHTS): number {
+  const { rows, runs, tx, ty, parts } = t;
+  const { batches, queries, keys, valueFeatures } = shape;
+  const { QUADS, DEPTH, CHUNKS, ROW_QUADS, QUERY_TURNS, KEY_TURNS, VALUE_TURNS } = attentionConstants(t, shape);
+  const perUnit = Math.ceil((batches * Math.ceil(queries / rows / ty) * parts) / units);
+  const blocks = Math.ceil(keys / parts / keysInBlock(t));
+
+  // What one thread does for one block of keys.
+  const staged = (QUERY_TURNS + KEY_TURNS) * CHUNKS + 4 * VALUE_TURNS * runs;
+  const valueReads = 4 * QUADS * tx * runs;
+  const reads = (rows + 4 * runs) * DEPTH * CHUNKS + rows * tx * runs + valueReads;
+  const instructions =
+    w.multiply * 16 * rows * runs * (DEPTH * CHUNKS + QUADS * tx) +
+    w.sharedRead * reads +
+    w.fetch * staged +
+    w.score * rows * runs +
+    w.peak * (ROW_QUADS * tx + rows * QUADS) +
+    (VALUE_TURNS ? 0 : w.directValue * valueReads);
+  const port = w.sharedPort * reads + (w.sharedWrite + 4 * w.line) * staged;
+  const registers = w.attentionRegisters + 4 * (rows * (runs + QUADS + 1) + QUERY_TURNS + KEY_TURNS + 4 * VALUE_TURNS);
+  const wait = w.phase * (CHUNKS + runs + 1);
+  const block = cyclesOf({ perUnit, warps: Math.ceil((tx * ty) / 32), registers, instructions, port, wait }, w);
+  const spill = Math.max(registers / 256, 1) ** 2;
+  return (
+    w.launch + (blocks * block * spill) / CYCLES_PER_US + mergeTime(parts, batches * queries * valueFeatures, units, w)
+  );
 }

@@ -53,6 +53,9 @@ export function asQuad(address: Int): { quad: Int; lane: number } | undefined {
   return I.isMultiple(start, 4) ? { quad: I.divideExactly(start, 4), lane } : undefined;
 }
 
+export const isConditionalLoad = (x: Expr): boolean =>
+  x.is("mask") && isLoad(x.args[1]) && x.type !== "bool" && x.args[2].constant !== undefined;
+
 /** Past these, a reduction is a loop. */
 const MOST_UNROLLED_TERMS = 64;
 const MOST_UNROLLED_NODES = 1500;
@@ -132,7 +135,7 @@ export class Emitter {
         if (!this.known(x)) this.line(`if (!${this.value(args[1])}) { ${this.shader.reject(def.problem)} }`);
         return this.remember(x, this.value(args[0]));
       case "op":
-        return this.known(x) ?? this.remember(x, this.op(def.name, args));
+        return this.known(x) ?? this.remember(x, this.op(def.name, x));
     }
   }
 
@@ -167,10 +170,10 @@ export class Emitter {
     });
   }
 
-  private op(name: string, args: readonly Expr[]): string {
+  private op(name: string, x: Expr): string {
+    const { args } = x;
     const [condition, read, fill] = args;
-    if (name === "mask" && isLoad(read) && read.type !== "bool" && fill.constant !== undefined && !this.known(read))
-      return this.load(read, { condition, fill });
+    if (isConditionalLoad(x) && !this.known(read)) return this.load(read as Load, { condition, fill });
     // WGSL rejects constant expressions that overflow or divide by zero, where a run would give inf.
     const deferred = name === "div" || args.every((arg) => arg.constant !== undefined);
     const operand = (arg: Expr) =>

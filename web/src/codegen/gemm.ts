@@ -10,20 +10,28 @@ import { type Expr, fold, named, reduceOver } from "../lower/expr.js";
 import * as I from "../lower/int.js";
 import { extentOf, isLoad, isReduction, nodesOf, type Reduction, rewriter } from "../lower/rewrite.js";
 import { mainAddress } from "./access.js";
-import { type Matrices, paddingOf, SHARED_VECTORS, stagedVectors, type Tiling } from "./cost.js";
+import { defineLoader, defineSplitLoader, type Operand } from "./loader.js";
 import { mapKernel } from "./map.js";
-import { axis, defineLoader, inParts, type Product, quadOfResults, replacing } from "./product.js";
+import { axis, inParts, type Product, quadOfResults, replacing } from "./product.js";
 import { type Kernel, Shader, type Surroundings } from "./shader.js";
 import { parameter, store, withMaskedChecks } from "./store.js";
 import { Teamwork } from "./team.js";
+import {
+  type GemmShape,
+  type Matrices,
+  paddingOf,
+  pieceOf,
+  SHARED_VECTORS,
+  stagedVectors,
+  type Tiling,
+} from "./tiles.js";
 import { chooseTiling } from "./tiling.js";
 
-/** How many steps along K share a load of B: several where B is packed, or contiguous along K. */
-function runOf({ sum }: Product, { layout }: Surroundings): number {
-  const [b, innermost] = [sum.args[0].args[1], sum.def.vars[sum.def.vars.length - 1]];
-  const has = (name: RegExp) => nodesOf([b]).some(({ def }) => def.kind === "op" && name.test(def.name));
-  if (has(/^unpack_u?int8/)) return has(/^(shift_right|and)$/) ? 8 : 4;
-  return has(/^unpack_/) ? 2 : Layout.stride(mainAddress(b, layout), innermost) === 1 ? 4 : 1;
+/** Several steps along K share a load of B if they share a word, or if B is contiguous along K. */
+function readingOf({ sum }: Product, { layout }: Surroundings): Pick<GemmShape, "run" | "packed"> {
+  const [address, k] = [mainAddress(sum.args[0].args[1], layout), sum.def.vars[sum.def.vars.length - 1]];
+  const inWord = [1, 2, 4].find((step) => Layout.distance(address, k, step) !== 0) ?? 8;
+  return inWord > 1 ? { run: inWord, packed: true } : { run: Layout.stride(address, k) === 1 ? 4 : 1, packed: false };
 }
 
 /** Defines `prologue(thread)`, in which the workgroup does the reductions that are the same for all of its threads. */
@@ -101,7 +109,7 @@ function isHalf(x: Expr): boolean {
 function tiled(
   { step, batch, left, right, sum }: Product,
   tiling: Tiling,
-  run: number,
+  shape: GemmShape,
   surroundings: Surroundings,
 ): Kernel {
   const shader = new Shader(step, surroundings);
@@ -114,9 +122,16 @@ function tiled(
     axis(sum.def.vars, 4 * stepQuads),
   ];
   const [a, b] = definePrologue(shader, sum.args[0].args, threads);
-  const RUN = tiling.stages ? Math.min(run, 4 * stepQuads) : 4 * depth;
-  defineLoader(shader, "load_a", a, [B, M, K], "inner", tiling.stages ? 1 : depth);
-  defineLoader(shader, "load_b", b, [B, N, K], "outer", RUN);
+  const RUN = tiling.stages ? pieceOf(tiling, shape) : 4 * depth;
+  const operandA: Operand = { value: a, axes: [B, M, K], along: "inner", count: tiling.stages ? 1 : depth };
+  const operandB: Operand = { value: b, axes: [B, N, K], along: "outer", count: RUN };
+  if (tiling.stages) {
+    defineSplitLoader(shader, "a", operandA, stepQuads);
+    defineSplitLoader(shader, "b", operandB, (4 * stepQuads) / RUN);
+  } else {
+    defineLoader(shader, "load_a", operandA);
+    defineLoader(shader, "load_b", operandB);
+  }
   const { vars, elements } = quadOfResults(shader, sum, [B, M, N], (lane) => named(`sums[${lane}]`, "f32"));
   shader.define("store(batch: i32, row: i32, quad: i32, sums: vec4f)", vars, (emitter) => store(emitter, elements));
 
@@ -151,19 +166,17 @@ export function gemmKernels(product: Product, surroundings: Surroundings): Kerne
   const { step, batch, left, right, sum } = product;
   const [M, N, K] = [left, right, sum.def.vars].map((vars) => I.typical(extentOf(vars)));
   const batches = Math.max(I.hint(extentOf(batch)), 1);
-  const run = runOf(product, surroundings);
   const factors = sum.args[0].args;
-  const tiling = chooseTiling(
-    { batches, M, N, K, run, masked: factors[0].is("mask"), half: factors.every(isHalf) },
-    surroundings.profile,
-  );
-  if (tiling.parts === 1) return [tiled(product, tiling, run, surroundings)];
+  const reading = readingOf(product, surroundings);
+  const shape = { batches, M, N, K, ...reading, masked: factors[0].is("mask"), half: factors.every(isHalf) };
+  const tiling = chooseTiling(shape, surroundings.profile);
+  if (tiling.parts === 1) return [tiled(product, tiling, shape, surroundings)];
 
   const { offset, real, shift, partial, read } = inParts(product, tiling.parts, 4 * tiling.depth * tiling.slices);
   const [a, b] = factors.map((side) => withMaskedChecks(real.mask(shift(side), 0)));
   const total = fold("add", [tiling.parts], ([part]) => read(part));
   return [
-    tiled(partial(reduceOver("add", [offset], a.mul(b)) as Reduction), tiling, run, surroundings),
+    tiled(partial(reduceOver("add", [offset], a.mul(b)) as Reduction), tiling, shape, surroundings),
     mapKernel(new Shader({ ...step, value: replacing(step.value, sum, total) }, surroundings)),
   ];
 }

@@ -1,14 +1,14 @@
-// What the gemm and attention kernels share: a step seen as batches of rows by columns, and their loaders.
+// What the gemm and attention kernels share: a step seen as batches of rows by columns.
 import type { Step } from "../fuse/inline.js";
 import { type Roles, rolesOf } from "../fuse/roles.js";
-import { allOf, type Expr, load } from "../lower/expr.js";
+import { type Expr, load } from "../lower/expr.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { bindFlat, extentOf, intOf, type Reduction, rewriter, substitute, substituter } from "../lower/rewrite.js";
+import { bindFlat, extentOf, intOf, type Reduction, rewriter, substituter } from "../lower/rewrite.js";
 import { range, Tensor } from "../lower/tensor.js";
 import { inMemoryOrder } from "./access.js";
 import type { Shader, Surroundings } from "./shader.js";
-import { below, checkedOnlyIf, type Element, elementAt, parameter } from "./store.js";
+import { below, type Element, elementAt, parameter } from "./store.js";
 
 export interface Product extends Omit<Roles, "splits"> {
   step: Step;
@@ -42,43 +42,6 @@ export function bindAxes(...placed: [Axis, Int][]): { bindings: Map<Var, Int>; i
     bindings: new Map(placed.flatMap(([{ vars }, position]) => [...bindFlat(vars, position)])),
     inRange: placed.map(([{ vars }, position]) => below(position, extentOf(vars))),
   };
-}
-
-/**
- * Defines `name(batch, outer, chunk)`, which gives `x` for `count` vectors. With `along: "inner"` they hold 4 * count
- * steps of the inner axis at one outer position; with "outer", each holds four outer positions at one step.
- * Past the inner axis's end it gives zeros. Past the outer axis's end it may give anything.
- */
-export function defineLoader(
-  shader: Shader,
-  name: string,
-  x: Expr,
-  [batch, outer, inner]: [Axis, Axis, Axis],
-  along: "inner" | "outer",
-  count: number,
-): void {
-  const [width, run] = along === "inner" ? [1, 4 * count] : [4, count];
-  const [[batchVar, b], [outerVar, o], [chunkVar, chunk]] = [
-    batch.padded,
-    I.div(outer.padded, width),
-    I.div(inner.padded, run),
-  ].map(parameter);
-  const lanes = range(4 * count).map((lane) => {
-    const [across, step] = along === "inner" ? [0, lane] : [lane % 4, lane >> 2];
-    const { bindings, inRange } = bindAxes(
-      [batch, b],
-      [outer, I.add(I.mul(o, width), across)],
-      [inner, I.add(I.mul(chunk, run), step)],
-    );
-    return inRange[2].mask(checkedOnlyIf(substitute(x, bindings), allOf(inRange)), 0);
-  });
-  const type = `array<vec4f, ${count}>`;
-  shader.define(`${name}(batch: i32, outer: i32, chunk: i32) -> ${type}`, [batchVar, outerVar, chunkVar], (emitter) => {
-    const values = emitter.values(lanes);
-    return `${type}(${range(count)
-      .map((i) => `vec4f(${values.slice(4 * i, 4 * i + 4).join(", ")})`)
-      .join(", ")})`;
-  });
 }
 
 /** The parameters (batch, row, quad) of a store function, and the four elements that it writes, given each one's sum. */

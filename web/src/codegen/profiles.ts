@@ -1,6 +1,5 @@
 // What kernels are tuned for. Any profile runs on any adapter, so tests can force each one.
-import type { Matrices, Tiling } from "./cost.js";
-import type { AttentionTiling } from "./tiling.js";
+import type { AttentionTiling, Matrices, Tiling } from "./tiles.js";
 
 export interface Profile {
   /** How many workgroups run side by side. */

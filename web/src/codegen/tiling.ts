@@ -1,8 +1,9 @@
 // Chooses tiles by shape and device.
 import { LONG_SUM } from "../lower/reduce.js";
 import { powerOfTwoAbove } from "./access.js";
-import { estimate, type GemmShape, type Matrices, type Tiling } from "./cost.js";
+import { attentionTime, gemmTime } from "./cost.js";
 import type { Profile } from "./profiles.js";
+import type { AttentionShape, AttentionTiling, GemmShape, Matrices, Tiling } from "./tiles.js";
 
 const tiling = ([stages, rows, quads, tx, ty, slices, depth]: number[], parts = 1): Tiling => ({
   stages,
@@ -38,7 +39,7 @@ const FOR_MANY_ROWS = [
   [1, 2, 1, 4, 4, 16, 2],
   [0, 4, 1, 4, 2, 16, 1],
 ];
-/** Listed for one row. With up to `FEW_ROWS`, each thread keeps them all. */
+/** Listed for one row. With up to `MOST_KEPT_ROWS`, each thread keeps them all. */
 const FOR_FEW_ROWS = [
   [0, 1, 1, 16, 1, 8, 2],
   [0, 1, 1, 8, 1, 32, 4],
@@ -47,17 +48,22 @@ const FOR_FEW_ROWS = [
   [0, 1, 1, 2, 1, 64, 2],
   [0, 1, 1, 1, 1, 64, 2],
 ];
-const FEW_ROWS = 4;
+const MOST_KEPT_ROWS = 4;
 const PARTS = [1, 2, 3, 4, 6, 8, 12, 16];
 /** What a dispatch costs the browser's CPU, in microseconds, beyond what it costs the GPU. */
 const HOST_COST = 2.5;
+
+function quickest<T extends { parts: number }>(candidates: readonly T[], time: (t: T) => number): T {
+  const times = candidates.map((t) => time(t) + (t.parts > 1 ? HOST_COST : 0));
+  return candidates[times.indexOf(Math.min(...times))];
+}
 
 /** A tile with a row or three less for each thread may leave less of the last one empty. */
 const shorter = (tile: number[]): number[][] =>
   tile[1] === 8 && tile[4] <= 8 ? [tile, tile.with(1, 7), tile.with(1, 5)] : [tile];
 
 export function candidatesFor({ M, K }: GemmShape): Tiling[] {
-  const tiles = M <= FEW_ROWS ? FOR_FEW_ROWS.map((tile) => tile.with(1, M)) : FOR_MANY_ROWS.flatMap(shorter);
+  const tiles = M <= MOST_KEPT_ROWS ? FOR_FEW_ROWS.map((tile) => tile.with(1, M)) : FOR_MANY_ROWS.flatMap(shorter);
   const all = tiles.flatMap((tile) => PARTS.map((parts) => tiling(tile, parts)));
   return all.filter((t) => t.parts === 1 || 4 * t.depth * t.slices * t.parts <= K);
 }
@@ -89,20 +95,7 @@ export function chooseTiling(shape: GemmShape, profile: Profile): Tiling {
     const tile = [0, Math.min(M, 8), N > 4 ? 2 : 1, 4, M > 8 ? 4 : 1, 1, run > 4 ? 2 : 1];
     return tiling(tile, Math.min(Math.ceil(K / LONG_SUM), 64));
   }
-  const costed = candidatesFor(shape).map((t) => ({
-    t,
-    cost: estimate(t, shape, profile.units) + (t.parts > 1 ? HOST_COST : 0),
-  }));
-  return costed.reduce((best, each) => (each.cost < best.cost ? each : best)).t;
-}
-
-/** The names are those of wgsl/attention.wgsl. With one row in all, wgsl/attention_row.wgsl runs on `tx` threads. */
-export interface AttentionTiling {
-  rows: number;
-  tx: number;
-  ty: number;
-  /** Cuts the keys among workgroups. */
-  parts: number;
+  return quickest(candidatesFor(shape), (t) => gemmTime(t, shape, profile.units));
 }
 
 /** Up to this many queries for the same keys get a workgroup each. */
@@ -110,27 +103,39 @@ export const FEW_QUERIES = 8;
 /** A cache that grows past this many keys is shared among workgroups. */
 export const FEW_KEYS = 512;
 
-export function chooseAttention(
-  { batches, queries, features, keys }: Record<"batches" | "queries" | "features" | "keys", number>,
-  profile: Profile,
-): AttentionTiling {
-  if (profile.attention) return profile.attention;
-  const all = batches * queries;
+const attentionTiling = ([rows, runs, tx, ty, depth]: number[], parts = 1): AttentionTiling => ({
+  rows,
+  runs,
+  tx,
+  ty,
+  depth,
+  parts,
+});
+
+/** Tiles that did well in bench/tune: rows, runs, tx, ty, depth. */
+const FOR_MANY_QUERIES = [
+  [7, 2, 8, 16, 4],
+  [8, 2, 8, 8, 4],
+  [4, 2, 8, 16, 4],
+  [6, 1, 8, 8, 8],
+  [4, 1, 8, 16, 4],
+  [4, 1, 16, 8, 4],
+  [2, 1, 8, 8, 8],
+  [2, 1, 16, 8, 8],
+  [1, 2, 16, 8, 8],
+];
+
+export const attentionCandidates = (): AttentionTiling[] =>
+  FOR_MANY_QUERIES.flatMap((tile) => [1, 2, 3, 4].map((parts) => attentionTiling(tile, parts)));
+
+export function chooseAttention(shape: AttentionShape, { attention, units, slowBarriers }: Profile): AttentionTiling {
+  if (attention) return attention;
+  const { batches, queries, keys } = shape;
   if (queries <= FEW_QUERIES) {
-    const parts = keys > FEW_KEYS ? Math.min(powerOfTwoAbove(profile.units / all), powerOfTwoAbove(keys / 256), 16) : 1;
-    return { rows: 1, tx: profile.slowBarriers ? 64 : 256, ty: 1, parts };
+    const parts =
+      keys > FEW_KEYS ? Math.min(powerOfTwoAbove(units / batches / queries), powerOfTwoAbove(keys / 256), 16) : 1;
+    return attentionTiling([1, 1, slowBarriers ? 64 : 256, 1, 1], parts);
   }
-  if (all * keys <= 2048 * profile.units && !profile.slowBarriers) return { rows: 1, tx: 16, ty: 4, parts: 1 };
-  // On an H100, 6 heads of 1,500 by 64 take 159 µs with six rows a thread, and 193 µs with four.
-  const middling = features > 32 && all < 256 * profile.units;
-  const rows = middling && features <= 64 && all >= 64 * profile.units ? 6 : 4;
-  const tx = middling && rows === 4 ? 16 : 8;
-  const groups = batches * Math.ceil(queries / 8 / rows);
-  // Workgroups should come out even over the units, several to each. Parts must repay their merge.
-  const time = (parts: number) =>
-    (Math.ceil((groups * parts) / profile.units) + 1) *
-    (Math.ceil(keys / parts / 4 / tx) + (parts > 1 ? 0.5 : 0)) *
-    (parts > 1 ? 1.1 : 1);
-  const parts = [1, 2, 3, 4].reduce((best, each) => (time(each) < time(best) ? each : best));
-  return { rows, tx, ty: 8, parts };
+  if (slowBarriers) return attentionTiling([4, 1, 8, 4, 16]);
+  return quickest(attentionCandidates(), (t) => attentionTime(t, shape, units));
 }

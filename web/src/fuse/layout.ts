@@ -24,12 +24,17 @@ export class Layout {
     return addressIn(this.order(tensor), tensor.shape, index);
   }
 
+  /** How far an address moves in the first `steps` of `v`. */
+  static distance(address: Int, v: Var, steps: number): number {
+    const at = (value: number) =>
+      I.evaluate(address, (atom) => (atom === v ? value : atom.kind === "unknown" ? atom.hint : 0));
+    return Math.abs(at(steps) - at(0));
+  }
+
   /** How far an address moves, on average, for a step of `v`. */
   static stride(address: Int, v: Var): number {
     const last = Math.max(I.hint(v.extent) - 1, 1);
-    const at = (value: number) =>
-      I.evaluate(address, (atom) => (atom === v ? value : atom.kind === "unknown" ? atom.hint : 0));
-    return Math.abs(at(last) - at(0)) / last;
+    return Layout.distance(address, v, last) / last;
   }
 
   private choose(tensor: Tensor): readonly number[] {

@@ -1,7 +1,6 @@
-// The buffers that a program's plans take turns with: activations, and staging for read-backs.
+// The buffers that a program's plans take turns with: inputs and activations.
 import { WebPteError } from "../errors.js";
 import type { Gpu } from "./device.js";
-import { type Pace, untilMapped } from "./wait.js";
 
 export function storageBuffer({ device, limits }: Gpu, size: number): GPUBuffer {
   if (size > limits.largestBinding)
@@ -96,94 +95,5 @@ export class Arena {
   clear(): void {
     for (const buffer of this.buffers.splice(0)) buffer.destroy();
     this.generation++;
-  }
-}
-
-export interface Copy {
-  buffer: GPUBuffer;
-  bytes: number;
-}
-
-const MOST_IDLE = 4;
-/** A mappable buffer takes about a millisecond to make, so an output may grow this much without a new one. */
-const STAGING_ROOM = 1 << 20;
-const PAGE_BYTES = 4096;
-
-/** Chrome sends commands to the GPU in a microtask, so what follows this one no longer holds them up. */
-export const afterFlush = (): Promise<void> => Promise.resolve();
-
-/** First touches of new memory cost more than a copy into it does, so they are made while the GPU works. */
-function touched(bytes: number): Uint8Array<ArrayBuffer> {
-  const array = new Uint8Array(bytes);
-  for (let at = 0; at < bytes; at += PAGE_BYTES) array[at] = 1;
-  return array;
-}
-
-export class Staging {
-  private readonly idle: GPUBuffer[] = [];
-  private disposed = false;
-
-  constructor(private readonly gpu: Gpu) {}
-
-  /** Ends `encoder` with the copies, submits it after `before`, and gives the copies' contents. */
-  async read(
-    encoder: GPUCommandEncoder,
-    copies: readonly Copy[],
-    before: GPUCommandBuffer[] = [],
-    pace?: Pace,
-  ): Promise<ArrayBuffer[]> {
-    const { device, limits } = this.gpu;
-    const batches: { size: number; parts: [Copy, number][] }[] = [];
-    for (const copy of copies) {
-      if (!batches.length || batches[batches.length - 1].size + copy.bytes > limits.largestBinding)
-        batches.push({ size: 0, parts: [] });
-      const batch = batches[batches.length - 1];
-      batch.parts.push([copy, batch.size]);
-      batch.size += copy.bytes;
-    }
-    const buffers = batches.map(({ size, parts }) => {
-      const staging = this.take(size);
-      for (const [{ buffer, bytes }, offset] of parts) encoder.copyBufferToBuffer(buffer, 0, staging, offset, bytes);
-      return staging;
-    });
-    device.queue.submit([...before, encoder.finish()]);
-    const mapped = Promise.all(buffers.map((buffer, i) => buffer.mapAsync(GPUMapMode.READ, 0, batches[i].size)));
-    const idleTime = afterFlush().then(() => new Map(copies.map((copy) => [copy, touched(copy.bytes)])));
-    let results: Map<Copy, Uint8Array<ArrayBuffer>>;
-    try {
-      [results] = await Promise.all([idleTime, untilMapped(device, mapped, pace)]);
-    } catch (error) {
-      for (const buffer of buffers) buffer.destroy();
-      throw error;
-    }
-    return batches.flatMap(({ size, parts }, i) => {
-      const contents = buffers[i].getMappedRange(0, size);
-      const slices = parts.map(([copy, offset]) => {
-        const result = results.get(copy) as Uint8Array<ArrayBuffer>;
-        result.set(new Uint8Array(contents, offset, copy.bytes));
-        return result.buffer;
-      });
-      this.giveBack(buffers[i]);
-      return slices;
-    });
-  }
-
-  dispose(): void {
-    this.disposed = true;
-    for (const buffer of this.idle.splice(0)) buffer.destroy();
-  }
-
-  private take(size: number): GPUBuffer {
-    const found = this.idle.findIndex((buffer) => buffer.size >= size);
-    if (found >= 0) return this.idle.splice(found, 1)[0];
-    this.idle.shift()?.destroy();
-    const roomy = Math.min(4 * size, size + STAGING_ROOM, Math.max(this.gpu.limits.largestBinding, size));
-    return this.gpu.device.createBuffer({ size: roomy, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
-  }
-
-  private giveBack(buffer: GPUBuffer): void {
-    buffer.unmap();
-    if (this.disposed || this.idle.length >= MOST_IDLE) buffer.destroy();
-    else this.idle.push(buffer);
   }
 }

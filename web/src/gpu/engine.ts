@@ -5,7 +5,7 @@ import { missingOps } from "../lower/trace.js";
 import type { RunFacts } from "../lower/unknowns.js";
 import { compileInSteps, type Plan, type Target } from "../plan/plan.js";
 import type { PlanInfo } from "../types.js";
-import { Arena, afterFlush, Inbox, Staging, storageBuffer } from "./buffers.js";
+import { Arena, Inbox, storageBuffer } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
 import { Executable, type Resources } from "./executable.js";
@@ -18,6 +18,8 @@ import {
   type Timed,
   timeDispatches,
 } from "./inspect.js";
+import { Staging } from "./staging.js";
+import { afterFlush } from "./wait.js";
 import { Weights } from "./weights.js";
 
 /** For each method. The one that was used longest ago goes first. */

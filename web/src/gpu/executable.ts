@@ -6,10 +6,12 @@ import { Tensor } from "../lower/tensor.js";
 import { scalarIn } from "../lower/unknowns.js";
 import { bytesFor } from "../plan/memory.js";
 import type { Plan } from "../plan/plan.js";
-import { type Arena, afterFlush, type Copy, type Inbox, type Staging } from "./buffers.js";
+import type { Arena, Inbox } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
 import { Sequence } from "./sequence.js";
+import type { Copy, Staging } from "./staging.js";
+import { afterFlush } from "./wait.js";
 import type { Weights } from "./weights.js";
 
 /** What the executables of one program share. */
@@ -73,9 +75,9 @@ export class Executable {
     );
   }
 
-  /** Sizes the buffers and uniforms for a run, and submits its inputs, followed by what `then` gives. */
-  setUp(unknowns: readonly number[], inputs: readonly RunInput[], then = (): GPUCommandBuffer[] => []): void {
-    const { gpu, arena, inbox, status } = this.resources;
+  /** Sizes the buffers and uniforms for a run. */
+  resize(unknowns: readonly number[]): void {
+    const { arena, status } = this.resources;
     const before = this.unknowns;
     if (!before || unknowns.some((value, i) => !Object.is(value, before[i]))) {
       this.sizes = this.activationBytes(unknowns);
@@ -87,6 +89,11 @@ export class Executable {
       for (const position of this.plan.perRun.keys()) this.sequence.bind(position, this.bufferOf, status);
       [this.generation, this.ahead] = [arena.generation, undefined];
     }
+  }
+
+  /** Submits a run's inputs, followed by `commands`. */
+  send(unknowns: readonly number[], inputs: readonly RunInput[], commands: GPUCommandBuffer[] = []): void {
+    const { gpu, inbox } = this.resources;
     const encoder = gpu.device.createCommandEncoder();
     const onHost = this.inputs.flatMap(([position, tensor]) => {
       const [input, to] = [inputs[position], this.bufferOf(tensor)];
@@ -95,19 +102,17 @@ export class Executable {
       return [];
     });
     const closed = inbox.send(encoder, onHost);
-    gpu.device.queue.submit([encoder.finish(), ...then()]);
+    gpu.device.queue.submit([encoder.finish(), ...commands]);
     if (closed) inbox.reopen();
   }
 
   /** All is submitted before this first awaits. */
   async run(unknowns: readonly number[], inputs: readonly RunInput[], deliver?: Deliver): Promise<RunOutput[]> {
     const { gpu, staging, status } = this.resources;
-    let commands: GPUCommandBuffer[] = [];
-    this.setUp(unknowns, inputs, () => {
-      commands = this.ahead ?? this.encode();
-      this.ahead = undefined;
-      return commands.length > 1 ? commands.splice(0, 1) : [];
-    });
+    this.resize(unknowns);
+    const commands = this.ahead ?? this.encode();
+    this.ahead = undefined;
+    this.send(unknowns, inputs, commands.length > 1 ? commands.splice(0, 1) : []);
     const encoder = gpu.device.createCommandEncoder();
     const copies: Copy[] = [{ buffer: status, bytes: 4 }];
     const deliveries = this.plan.outputs.map((output, position) => {

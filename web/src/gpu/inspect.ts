@@ -44,7 +44,8 @@ async function timeOnce(
   { gpu: { device }, staging }: Resources,
   { executable, unknowns, inputs }: Run,
 ): Promise<number[]> {
-  executable.setUp(unknowns, inputs);
+  executable.resize(unknowns);
+  executable.send(unknowns, inputs);
   const all = executable.plan.perRun.length;
   const reads: Promise<ArrayBuffer[]>[] = [];
   for (let start = 0; start < all; start += PASSES_AT_ONCE) {
@@ -108,7 +109,10 @@ export async function captureDispatches(
 ): Promise<Captured[]> {
   const { perRun, layout } = executable.plan;
   const captured: Captured[] = [];
-  await gpu.checked(() => executable.setUp(unknowns, inputs));
+  await gpu.checked(() => {
+    executable.resize(unknowns);
+    executable.send(unknowns, inputs);
+  });
   let start = 0;
   for (const [i, dispatch] of perRun.entries()) {
     const { target } = dispatch.step;

@@ -15,6 +15,9 @@ const LEAD_MS = 3;
 const TIMER_SLACK_MS = 5;
 const MOST_BUSY_MS = 12;
 
+/** Chrome sends commands to the GPU in a microtask, so what follows this one no longer holds them up. */
+export const afterFlush = (): Promise<void> => Promise.resolve();
+
 interface Waits {
   /** When each pending read-back is due. */
   due: Set<{ at: number }>;
