@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
-.PHONY: setup build browser demo test test-models test-install test-firefox test-pages test-generate conformance fuzz bench tune lint format
+.PHONY: setup build browser demo test test-models test-install test-firefox test-pages test-generate test-executorch conformance fuzz bench tune lint format
 
 setup: browser
 
@@ -48,6 +48,15 @@ test-pages: setup
 # Downloads SmolLM2, T5 and Whisper; needs espeak-ng.
 test-generate: setup
 	$(BIN)/pytest -m slow e2e/test_generate.py e2e/test_generate_real.py e2e/test_quantize.py e2e/test_export_command.py
+
+# ExecuTorch 1.6 needs another torch than the one that .venv has.
+test-executorch: setup
+	$(PYTHON) -m venv .cache/executorch
+	.cache/executorch/bin/pip install --quiet --editable '.[demo]' executorch==1.6.0 expecttest pytest-xdist scipy
+	OMP_NUM_THREADS=1 WEBPTE_CASES=.cache/executorch/cases .cache/executorch/bin/pytest -n auto --maxprocesses 4 -m '' \
+		e2e/test_ops.py e2e/test_llm_ops.py e2e/test_vulkan_export.py e2e/conformance/test_exported_ops.py \
+		e2e/conformance/test_operators_doc.py::test_no_published_op_is_missing e2e/formats/test_upstream.py::test_catalog \
+		e2e/formats/test_quantized.py e2e/formats/test_rounding.py e2e/formats/test_single_ops.py
 
 conformance: setup
 	$(PYTEST) -m slow e2e/conformance e2e/formats --ignore e2e/formats/test_real_files.py --junitxml .cache/conformance.xml

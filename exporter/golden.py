@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
+from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
@@ -12,6 +13,8 @@ from webpte.exporter.cases import Noise, Run
 from webpte.exporter.modules import inference_copy, named_tensors
 from webpte.tensors import to_numpy
 
+# The quantization ops refuse float64. ExecuTorch's attention only logs that it does, and returns unwritten memory.
+_WITHOUT_FLOAT64 = ("quantized_decomposed", "llama")
 _HALVES = (torch.float16, torch.bfloat16)
 # The error of an output with fewer elements may be small by luck, so it is sampled several times.
 _FEW_ELEMENTS = 64
@@ -32,6 +35,16 @@ def widen(value: Any) -> Any:
     return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
 
 
+def _in_float32(func: Any, args: Any, kwargs: Any) -> Any:
+    narrow, named = tree_map_only(torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, (args, kwargs))
+    results = func(*narrow, **named)
+    parameters = func._schema.arguments if isinstance(func, OpOverload) else ()
+    for parameter, wide, copy in zip(parameters, args, narrow, strict=False):
+        if parameter.is_write:
+            wide.copy_(copy)
+    return tree_map(widen, results)
+
+
 class _Float64(TorchDispatchMode):
     """Converting the weights is not enough: models call .float() and make float32 tensors as they go."""
 
@@ -41,9 +54,10 @@ class _Float64(TorchDispatchMode):
         kwargs = kwargs or {}
         if func is torch.ops.aten._to_copy.default and kwargs.get("dtype") in _HALVES:
             return func(*args, **kwargs).double()  # rounding that the model asks for is part of its result
-        if getattr(func, "namespace", None) == "quantized_decomposed":  # these unpack weights, and refuse float64
-            args = tree_map_only(torch.Tensor, lambda t: t.float() if t.is_floating_point() else t, args)
-            return tree_map(widen, func(*args, **kwargs))
+        # A functionalized graph calls an op that writes to its arguments through a wrapper.
+        op = args[0] if args and isinstance(args[0], OpOverload) else func
+        if getattr(op, "namespace", None) in _WITHOUT_FLOAT64:
+            return _in_float32(func, args, kwargs)
         return tree_map(widen, func(*tree_map(widen, args), **tree_map(widen, kwargs)))
 
 
@@ -70,12 +84,16 @@ def coarsest_dtype(values: Iterable[Any]) -> str:
     return dtype_name(next((dtype for dtype in reversed(_HALVES) if dtype in dtypes), torch.float32))
 
 
+def _in_range(values: torch.Tensor) -> torch.Tensor:
+    return values.where(values.float().isfinite(), 0)
+
+
 def measure_noise(samples: Iterable[Any], golden: Any, dtype: str) -> Noise | None:
     """The largest errors among PyTorch's own results. Where it overflowed, it excuses nothing."""
     if not (torch.is_tensor(golden) and golden.is_floating_point() and golden.numel()):
         return None
-    errors = [(sample - golden).nan_to_num(0, 0, 0) for sample in samples if sample.shape == golden.shape]
-    size = float(golden.nan_to_num(0, 0, 0).norm()) or 1.0
+    errors = [_in_range(sample - golden) for sample in samples if sample.shape == golden.shape]
+    size = float(_in_range(golden).norm()) or 1.0
     l2 = max((float(error.norm()) / size for error in errors), default=0.0)
     return Noise(dtype, l2, max((float(error.abs().max()) for error in errors), default=0.0))
 

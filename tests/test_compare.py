@@ -77,3 +77,20 @@ def test_the_default_verdict_follows_pytorchs_own_error(scale):
 def test_an_unstable_model_does_not_pass_everything():
     golden = np.arange(1.0, 9.0)
     assert "rounding decides this output" in verdict(-golden, golden, Noise("float32", 0.9, 9.0))
+
+
+@pytest.mark.exports
+@pytest.mark.parametrize("huge", [1e60, 1e300])
+def test_a_golden_past_float32_excuses_no_other_element(huge):
+    import torch
+
+    from webpte.exporter.golden import measure_noise
+
+    golden = np.append(np.ones(100_000), huge)
+    actual = np.append(np.ones(100_000), inf)
+    for noise in None, measure_noise([torch.ones(golden.shape)], torch.tensor(golden), "float32"):
+        assert noise is None or noise == Noise("float32", 0.0, 0.0)
+        actual[7] = 1.0
+        assert verdict(actual, golden, noise) is None
+        actual[7] = 1.001
+        assert "the worst, at [7]" in verdict(actual, golden, noise)

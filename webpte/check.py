@@ -10,6 +10,7 @@ import numpy as np
 from webpte.compare import Comparison, Tolerance, compare
 from webpte.exporter.cases import Noise, Run
 from webpte.model import Model
+from webpte.tensors import Array
 
 # By the dtype of the arithmetic: how many times PyTorch's own error is allowed, and the relative error allowed on top.
 # GPUs sum in another order and have looser exp and log, which matters in float32. In the narrower types,
@@ -21,11 +22,16 @@ _OUTLIER = 8
 MOST_L2 = 0.25
 
 
+def _sizes(golden: Any) -> Array:
+    """A value that float32 cannot hold counts as zero, so that it excuses no error in the others."""
+    sizes = np.abs(golden)
+    return np.where(sizes <= np.finfo(np.float32).max, sizes, 0.0)
+
+
 def allowance(golden: Any, noise: Noise, most_l2: float = MOST_L2) -> Tolerance:
     """The default verdict: the error that rounding can explain, given the error that it causes in PyTorch."""
     factor, floor = _ALLOWANCES[noise.dtype]
-    finite = np.nan_to_num(golden, posinf=0.0, neginf=0.0)
-    typical = float(np.linalg.norm(finite) / np.sqrt(np.size(finite) or 1))
+    typical = float(np.linalg.norm(_sizes(golden)) / np.sqrt(np.size(golden) or 1))
     atol = factor * noise.absolute + _OUTLIER * floor * typical
     return Tolerance(atol, _OUTLIER * floor, min(factor * noise.l2 + floor, most_l2))
 
@@ -34,7 +40,7 @@ def assumed_noise(golden: Any, dtype: str | None) -> Noise:
     """For a golden that comes without PyTorch's own result: about that of a deep network."""
     dtype = dtype if dtype in _ALLOWANCES else "float32"
     l2 = _ALLOWANCES[dtype][1] / 2
-    return Noise(dtype, l2, l2 * float(np.abs(np.nan_to_num(golden, posinf=0.0, neginf=0.0)).max(initial=0.0)))
+    return Noise(dtype, l2, l2 * float(_sizes(golden).max(initial=0.0)))
 
 
 def check_runs(model: Model, runs: Iterable[Run], tolerance: Tolerance | None) -> list[list[Comparison]]:

@@ -94,7 +94,7 @@ function kernel(builder: MethodBuilder, registers: Registers, op: string, args: 
     builder.call("clone", [registers.read(inputs[1])], registers.write(inputs[0]));
     return;
   }
-  const values = inputs.map((index) => registers.read(index));
+  const values = registers.operands(op, inputs);
   const [self] = values;
   if (isInPlace(op) && isRef(self)) {
     builder.call(op, values, self);
