@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 import random
+import sys
 import warnings
 from collections import Counter
 from dataclasses import replace
@@ -18,8 +19,8 @@ from webpte.exporter.program import Program
 
 MAIN_DTYPES = ("float32", "int64", "bool")
 OTHER_DTYPES = ("float16", "bfloat16", "int32", "int16", "int8", "uint8")
-# Samples come from nested loops over options. Past this many of a dtype, a seeded choice stands for them.
-MOST = {"whole": 60, "other dtypes": 3, "dynamic": 5, "quick": 6}
+# For each overload and dtype. Past this many samples, a seeded choice stands for them.
+MOST = {"whole": sys.maxsize, "other dtypes": 3, "dynamic": 5, "quick": 6}
 LARGEST = 200_000  # elements in a tensor
 SPECIAL = [0.0, 1e-30, 1e-4, 0.5, 1.0, 1.5, 2.0, 3.0, 13.25, 88.0, 1e5, 1e30, math.inf]
 

@@ -3,8 +3,8 @@
 from functools import partial
 from math import inf, log, nan
 
-from sweeps import portable_test, slow_test
-from table import F, case, ramp, torch
+from sweeps import in_lowerings, portable_test, slow_test
+from table import F, case, ramp, table_test, torch
 
 from webpte.compare import EXACT, Tolerance
 
@@ -75,7 +75,7 @@ ELEMENTWISE = [
         "numbers_out_of_range",
         lambda x, byte, minus_one: (
             *(x == 2**31, x < 2**31, x > -(2**31) - 1, x >= 2**40),
-            *(byte < 300.0, byte == minus_one, minus_one > byte),
+            *(byte < 300.0, byte < 300, byte == -1, byte == minus_one, minus_one > byte),
         ),
         [2**31 - 1, -(2**31), 0],
         lambda: torch.tensor([255, 3], dtype=torch.uint8),
@@ -155,14 +155,6 @@ HALF_PRECISION = [
         dynamic=[{0: ("n", 2, 1 << 20)}],
         more=[[ramp(1 << 20, low=100, high=101)]],
     ),
-    close(
-        "no_keys",
-        lambda q, k: (q @ k[1:].T).softmax(-1) @ k[1:],
-        (12, 16),
-        (6, 16),
-        dynamic=[None, {0: ("n", 3, 9)}],
-        more=[[(12, 16), (1, 16)]],
-    ),
     exact(
         "half_indices",
         lambda x, w: (F.conv_transpose1d(x, w, stride=2), x.flip(-1), F.interpolate(x[None], scale_factor=(1, 2))),
@@ -232,8 +224,19 @@ SHAPES = [
     exact("one_tensor_twice", lambda x: ((x * x).sum(1), torch.cat([x, x]), x @ x.T, x + x.T), [[2.0], [3.0]]),
 ]
 
+# A stock file records no least size, so it can be run with an empty reduction.
+NO_KEYS = close(
+    "no_keys",
+    lambda q, k: (q @ k[1:].T).softmax(-1) @ k[1:],
+    (12, 16),
+    (6, 16),
+    dynamic=[None, {0: ("n", 3, 9)}],
+    more=[[(12, 16), (1, 16)]],
+)
+
 CASES = ELEMENTWISE + SOFTMAX + HALF_PRECISION + SHAPES
 
 test_portable = portable_test(CASES)
 test_vulkan = slow_test(CASES, "vulkan")
 test_unfused = slow_test(CASES, fusion=False)
+test_no_keys = table_test(in_lowerings([NO_KEYS], "stock-portable"))

@@ -6,7 +6,7 @@ from importlib import import_module
 from exports import export, export_test, exported
 from quantizers import pt2e
 from references import stock_runs
-from table import CLOSE, Lazy, nn, torch
+from table import CLOSE, F, Lazy, build, case, nn, torch
 from test_quantized import integers, scales
 
 vulkan_quantizer = Lazy("executorch.backends.vulkan.quantizer.vulkan_quantizer")
@@ -78,3 +78,36 @@ test_weights_by_channel = export_test(
         for bits, op in [(8, "_weight_int8pack_mm"), (4, "linear_qcs4w")]
     ),
 )
+
+
+def cached_attention():
+    import_module("executorch.extension.llm.custom_ops.custom_ops")
+
+    def attend(q, k, v, keys, values, position):
+        return torch.ops.llama.sdpa_with_kv_cache(q, k, v, keys, values, position[0].item(), 2, None, 0.0, True)
+
+    return attend
+
+
+TOKENS = (1, 2, 4, 8), (1, 2, 2, 8), (1, 2, 2, 8), (1, 9, 2, 8), (1, 9, 2, 8)
+test_position_from_a_tensor = export_test(
+    "stock-vulkan",
+    export(
+        "attention in a blob",
+        cached_attention,
+        *TOKENS,
+        [3],
+        more=[(*TOKENS, [0]), (*TOKENS, [7])],
+        ops=("select_as_symint", "sdpa_with_kv_cache"),
+    ),
+)
+
+
+def build_swiglu():
+    program, runs = build(case("swiglu", lambda gate, up: F.silu(gate * 9) * up, (2, 3, 5), (2, 3, 5)), "stock-vulkan")
+    assert (b"et_vk.swiglu" in program.pte) == hasattr(torch.ops.et_vk, "swiglu"), "ExecuTorch has it from 1.6"
+    return program, runs
+
+
+def test_swiglu(check_case):
+    check_case("swiglu", "stock-vulkan", CLOSE, build_swiglu)
