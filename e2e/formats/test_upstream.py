@@ -41,7 +41,8 @@ def test_catalog(check_catalog, shard):
 @pytest.mark.parametrize(
     ("backend", "lowering", "most_per_test"), [("webgpu", "stock-vulkan", None), ("xnnpack", "stock-xnnpack", 1)]
 )
-def test_stand_alone_op_tests(store, check_suite, backend, lowering, most_per_test, shard):
+def test_stand_alone_op_tests(store, check_suite, backend, lowering, most_per_test, shard, browser, monkeypatch):
+    monkeypatch.setitem(vars(browser), "timeout", 1800)  # one attention is 34 GFLOP, minutes for a software adapter
     modules = listing(store, modules_in, f"executorch.backends.{backend}.test.ops")[shard::SHARDS]
     count = 0
     for module in modules:
