@@ -1,5 +1,6 @@
 """Pretrained models as ExecuTorch's guides export them for phones. Their weights are downloaded once."""
 
+import shutil
 import tempfile
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ from webpte.generation import Generator
 pytestmark = pytest.mark.slow
 
 FLAGS_8DA4W = "-kv --use_sdpa_with_kv_cache -X --xnnpack-extended-ops -qmode 8da4w -G 32 -E 4,32"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # "The capital of France is" and " Paris", in SmolLM2's tokens.
 QUESTION, ANSWER = [504, 3575, 282, 4649, 314], 7042
 
@@ -38,7 +40,7 @@ test_resnet = export_test(
 
 
 def smollm2():
-    model = load_reference("HuggingFaceTB/SmolLM2-135M-Instruct")
+    model = load_reference(SMOLLM2)
     program = Program(stock_llama(model, FLAGS_8DA4W))
     runs = golden_steps(model, [*QUESTION, ANSWER, 30, 657, 314, 260], [5, 1, 1, 3])
     return {"SmolLM2-135M 8da4w": (program, *no_worse_than_stock(program, runs))}
@@ -52,14 +54,15 @@ def shrunk_llama():
     return {"shrunk Llama 8da4w": (program, stock_runs(program, calls), DYNAMIC)}
 
 
-def test_shrunk_llama(check_suite, request):
+def test_shrunk_llama(check_suite, browser):
     for stored in check_suite("stock-xnnpack", shrunk_llama):
         first = stored.runs[0]
-        with Generator(request.getfixturevalue("browser"), stored.pte) as generator:
+        with Generator(browser, stored.pte) as generator:
             assert generator.generate(first.inputs[0][0].tolist(), max_tokens=2).tokens[0] == first.expected[0].argmax()
 
 
-def test_smollm2(check_suite, request):
-    for stored in check_suite("stock-xnnpack", smollm2):
-        with Generator(request.getfixturevalue("browser"), stored.pte) as generator:
-            assert generator.generate(QUESTION, max_tokens=2).tokens[0] == ANSWER
+def test_smollm2(check_suite, browser, tmp_path):
+    [stored] = check_suite("stock-xnnpack", smollm2)
+    transformers.AutoTokenizer.from_pretrained(SMOLLM2).save_pretrained(tmp_path)
+    with Generator(browser, shutil.copy(stored.pte, tmp_path)) as generator:
+        assert generator.generate("The capital of France is", max_tokens=3).text.startswith(" Paris.")

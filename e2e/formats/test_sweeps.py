@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from architectures import ARCHITECTURES, gemma2
+from architectures import FOR_STOCK_LOWERINGS, gemma2
 from table import build, table_test
 from test_ops import CASES
 from test_xnnpack import BOTH_WAYS, kernels_of
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 # ExecuTorch 1.5 writes tanh GELU as the exact one, so test_xnnpack.py has it against the stock runtime instead.
 OPS = [case for case in CASES if not case.name.startswith("gelu/tanh")]
 # The stock export of this one bounds the batch by the example's, which its last run exceeds.
-MODELS = [replace(case, more=case.more[:1]) if case.name == "ModernBertModel" else case for case in ARCHITECTURES]
+MODELS = [replace(case, more=case.more[:1]) if case.name == "ModernBertModel" else case for case in FOR_STOCK_LOWERINGS]
 # Gemma's activation is that GELU, so here it gets the exact one.
 MODELS = [gemma2(hidden_activation="gelu") if case.name == "Gemma2ForCausalLM" else case for case in MODELS]
 
