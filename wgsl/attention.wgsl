@@ -156,9 +156,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
       } else {
         factors = fetch_factors(thread, batch, top, min(block + 1, blocks - 1), 0);
       }
-      for (var turn = 0u; turn < TX / SUM_UNROLL; turn++) {
-        for (var u = 0; u < SUM_UNROLL; u++) { // unroll
-          let other = turn * SUM_UNROLL + u;
+      for (var turn = 0u; turn < TX / 2; turn++) {
+        for (var u = 0; u < 2; u++) { // unroll
+          let other = turn * 2 + u;
           for (var j = 0; j < QUADS; j++) { // unroll
             var four: array<vec4f, 4>;
             if (VALUE_TURNS > 0) {

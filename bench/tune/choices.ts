@@ -28,7 +28,6 @@ const ATTENTION = {
   tx: [4, 8, 16],
   ty: [2, 4, 8, 16, 32],
   depth: [2, 4, 8],
-  unroll: [1, 2, 4, 8],
   parts: [1, 2, 3, 4, 6, 8],
 };
 
@@ -42,7 +41,7 @@ function isSensibleGemm(t: Tiling, { M, N, K }: GemmShape): boolean {
 }
 
 function isSensibleAttention(t: AttentionTiling, { keys }: AttentionShape): boolean {
-  const fits = isWorkgroup(t.tx * t.ty) && t.tx * t.ty * t.rows <= SHARED_VECTORS && t.rows * t.runs <= 16;
+  const fits = isWorkgroup(t.tx * t.ty) && t.tx * t.ty * t.rows <= SHARED_VECTORS && t.rows * t.runs <= 8;
   return fits && keysInBlock(t) * t.parts < keys + 64;
 }
 

@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import { WEIGHTS, type Weights } from "../../web/src/codegen/cost.js";
 import { type Choice, estimator } from "./problems.js";
 
+const PASSES = 4;
+
 type Timings = Record<string, { choice?: Choice; us: number; error?: string }[]>;
 
 const problems = process.argv
@@ -32,12 +34,15 @@ function loss(weights: Weights): number {
 }
 
 let [weights, least] = [WEIGHTS, loss(WEIGHTS)];
-for (let factor = 2; factor > 1.02; factor **= 0.9)
-  for (const name of Object.keys(weights) as (keyof Weights)[])
-    for (const change of [factor, 1 / factor]) {
-      const tried = { ...weights, [name]: Number((weights[name] * change).toPrecision(3)) };
-      if (loss(tried) < least) [weights, least] = [tried, loss(tried)];
-    }
+// Each pass starts with long strides again, to get out of the last one's hollow.
+for (let pass = 0; pass < PASSES; pass++)
+  for (let factor = 2; factor > 1.02; factor **= 0.9)
+    for (const name of Object.keys(weights) as (keyof Weights)[])
+      for (const change of [factor, 1 / factor]) {
+        const tried = { ...weights, [name]: Number((weights[name] * change).toPrecision(3)) };
+        const lost = loss(tried);
+        if (lost < least) [weights, least] = [tried, lost];
+      }
 
 console.log(weights, `loss ${least.toFixed(3)}`);
 for (const { problem, estimate, samples, best } of problems) {

@@ -55,6 +55,12 @@ test("a decomposed attention layer is a norm, one projection, attention and a pr
   );
 });
 
+test("a layer of which one row is read computes that row alone", () => {
+  const pooled = (b) => b.call("select", linear(b, encoderLayer(b, b.input(512, 128), 128), 64, 128), 0, -1);
+  const sizes = planOf(pooled).perRun.map(({ step }) => hint(step.target.numel));
+  assert.deepEqual(sizes, [512 * 128, 512 * 384, 128, 128, 64]);
+});
+
 test("for one row, the norm and the gate go into the products", () => {
   const gated = (b) => {
     const normed = b.call("et_vk.rms_norm", b.input(1, 128), vector(b, 128), 1e-5);

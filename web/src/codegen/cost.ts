@@ -11,29 +11,26 @@ import {
 
 /** In cycles, but for the last four, which are in microseconds. */
 export const WEIGHTS = {
-  multiply: 0.609,
-  sharedRead: 0.00311,
-  fetch: 49.8,
-  maskedFetch: 53.6,
-  unpack: 4.4,
-  sharedPort: 2.63,
-  sharedWrite: 0.0258,
-  line: 1.45,
-  latency: 175,
-  directLatency: 67.2,
+  multiply: 0.637,
+  fetch: 28.4,
+  maskedFetch: 73.9,
+  unpack: 5.28,
+  sharedPort: 2.24,
+  sharedWrite: 0.431,
+  line: 2.38,
+  latency: 290,
+  directLatency: 78.9,
   serial: 2.47,
-  store: 143,
-  meet: 92.1,
-  registers: 2.66,
-  score: 55.7,
-  peak: 0.516,
-  phase: 244,
-  directValue: 8.7,
-  attentionRegisters: 63.3,
-  launch: 2,
-  merge: 3.09,
-  scratch: 0.0000019,
-  weightBytes: 3.52e-7,
+  store: 140,
+  meet: 81.6,
+  registers: 10.8,
+  phase: 510,
+  directValue: 14,
+  attentionRegisters: 73,
+  launch: 2.31,
+  merge: 2.72,
+  scratch: 0.0000023,
+  weightBytes: 4.09e-7,
 };
 
 export type Weights = typeof WEIGHTS;
@@ -73,7 +70,6 @@ export function gemmTime(t: Tiling, shape: GemmShape, units: number, w = WEIGHTS
   const sharedReads = stages ? (rows + 4 * quads) * depth : 0;
   const instructions =
     w.multiply * 16 * rows * quads * depth +
-    w.sharedRead * sharedReads +
     w.fetch * (loadsA + loadsB) +
     (masked ? w.maskedFetch * loadsA : 0) +
     (packed ? w.unpack * 4 * run * loadsB : 0);
@@ -105,7 +101,7 @@ export function gemmTime(t: Tiling, shape: GemmShape, units: number, w = WEIGHTS
 export function attentionTime(t: AttentionTiling, shape: AttentionShape, units: number, w = WEIGHTS): number {
   const { rows, runs, tx, ty, parts } = t;
   const { batches, queries, keys, valueFeatures } = shape;
-  const { QUADS, DEPTH, CHUNKS, ROW_QUADS, QUERY_TURNS, KEY_TURNS, VALUE_TURNS } = attentionConstants(t, shape);
+  const { QUADS, DEPTH, CHUNKS, QUERY_TURNS, KEY_TURNS, VALUE_TURNS } = attentionConstants(t, shape);
   const perUnit = Math.ceil((batches * Math.ceil(queries / rows / ty) * parts) / units);
   const blocks = Math.ceil(keys / parts / keysInBlock(t));
 
@@ -115,10 +111,7 @@ export function attentionTime(t: AttentionTiling, shape: AttentionShape, units: 
   const reads = (rows + 4 * runs) * DEPTH * CHUNKS + rows * tx * runs + valueReads;
   const instructions =
     w.multiply * 16 * rows * runs * (DEPTH * CHUNKS + QUADS * tx) +
-    w.sharedRead * reads +
     w.fetch * staged +
-    w.score * rows * runs +
-    w.peak * (ROW_QUADS * tx + rows * QUADS) +
     (VALUE_TURNS ? 0 : w.directValue * valueReads);
   const port = w.sharedPort * reads + (w.sharedWrite + 4 * w.line) * staged;
   const registers = w.attentionRegisters + 4 * (rows * (runs + QUADS + 1) + QUERY_TURNS + KEY_TURNS + 4 * VALUE_TURNS);

@@ -11,7 +11,7 @@ import {
   type Load,
   nodesOf,
   type Reduction,
-  substitute,
+  substituter,
 } from "../lower/rewrite.js";
 import { range } from "../lower/tensor.js";
 import type { Shader } from "./shader.js";
@@ -104,14 +104,14 @@ export class Emitter {
     });
   }
 
-  /** Like `value` for each, but reductions over the same variables share a loop, and so their loads. */
+  /** Like `value` for each, but reductions over the same variables go in step, so that each load is soon done with. */
   values(all: readonly Expr[]): string[] {
-    const looped = nodesOf(all, (x) => !this.known(x))
+    const reductions = nodesOf(all, (x) => !this.known(x))
       .filter(isReduction)
-      .filter((x) => this.canCompute(x) && !isUnrolled(x))
+      .filter((x) => this.canCompute(x))
       .sort((a, b) => a.id - b.id);
-    for (const x of looped)
-      if (!this.known(x)) this.fold(looped.filter((y) => y.def.vars === x.def.vars && !this.known(y)));
+    for (const x of reductions)
+      if (!this.known(x)) this.reduce(reductions.filter((y) => y.def.vars === x.def.vars && !this.known(y)));
     return all.map((x) => this.value(x));
   }
 
@@ -129,7 +129,7 @@ export class Emitter {
       case "load":
         return this.known(x) ?? this.remember(x, this.load(x as Load));
       case "reduce":
-        if (!this.known(x)) this.reduce(x as Reduction);
+        if (!this.known(x)) this.reduce([x as Reduction]);
         return this.known(x) as string;
       case "check":
         if (!this.known(x)) this.line(`if (!${this.value(args[1])}) { ${this.shader.reject(def.problem)} }`);
@@ -198,11 +198,18 @@ export class Emitter {
     return type === "bool" ? `(${word} != 0)` : word;
   }
 
-  private reduce(x: Reduction): void {
-    if (!isUnrolled(x)) return void this.fold([x]);
-    const { vars, reducer } = x.def;
-    const terms = range(extentOf(vars) as number).map((i) => substitute(x.args[0], bindFlat(vars, i)));
-    this.remember(x, this.value(terms.reduce((total, term) => merge(reducer, total, term))));
+  private reduce(group: readonly Reduction[]): void {
+    if (!group.every(isUnrolled)) return void this.fold(group);
+    const { vars } = group[0].def;
+    const totals: Expr[] = [];
+    for (const position of range(extentOf(vars) as number)) {
+      const bound = substituter(bindFlat(vars, position));
+      for (const [i, { def, args }] of group.entries()) {
+        totals[i] = position ? merge(def.reducer, totals[i], bound(args[0])) : bound(args[0]);
+        this.value(totals[i]);
+      }
+    }
+    for (const [i, x] of group.entries()) this.remember(x, this.value(totals[i]));
   }
 
   private fold(group: readonly Reduction[]): void {

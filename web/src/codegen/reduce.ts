@@ -12,8 +12,8 @@ import type { Kernel, Shader } from "./shader.js";
 import { addressOf, below, checkedOnlyIf, elementAt, parameter, store } from "./store.js";
 import { shareOf, type Team, Teamwork } from "./team.js";
 
-/** A lane's turns are unrolled up to here, which keeps a row in registers between its folds. */
-const MOST_UNROLLED_TURNS = 4;
+/** A lane's turns are unrolled up to this many positions, in four turns at most, which keeps a row in registers between its folds. */
+const MOST_UNROLLED = 16;
 /** A longer sum in one thread would lose accuracy. */
 const LONGEST_SHARE = 1024;
 
@@ -65,12 +65,17 @@ export function reduceKernel(shader: Shader, main: Reduction): Kernel {
     );
 
   shader.define("compute(row: i32, lane: i32)", [rowVar, laneVar], (emitter) => {
-    const unrolled = typeof turns === "number" && turns <= MOST_UNROLLED_TURNS;
+    const unrolled =
+      typeof turns === "number" && turns * positions(0).length <= MOST_UNROLLED && turns <= MOST_UNROLLED / 4;
     const [turnVar, turn] = parameter(turns);
     const all = unrolled ? range(turns).flatMap(elements) : elements(turn);
     const values = all.map((each) => each.value);
     Teamwork.joinFirst(emitter, values);
-    emitter.loops(unrolled ? [] : [turnVar], values, () => store(emitter, all));
+    emitter.loops(unrolled ? [] : [turnVar], values, () => {
+      // Loads that came after a branch would each wait for the one before.
+      if (!unrolled && !value.checks) emitter.values(values);
+      store(emitter, all);
+    });
     return undefined;
   });
   teamwork.include();

@@ -56,13 +56,18 @@ export function includeTeam(
   }
 }
 
-/** A lane's share of `vars`: `turns` turns, each with a few neighbouring positions. */
+/** A turn waits for memory once, so a long share that can't be read in vectors takes this many positions in each. */
+const SPREAD = 8;
+
+/** A lane's share of `vars`: `turns` turns, each with a few positions. */
 export function shareOf(vars: readonly Var[], lanes: number, lane: Int, contiguous: boolean) {
   const count = extentOf(vars);
-  const width = contiguous && I.isMultiple(count, 4) ? 4 : 1;
+  const inVectors = contiguous && I.isMultiple(count, 4);
+  const width = inVectors ? 4 : lanes > 1 && I.typical(count) >= 2 * SPREAD * lanes ? SPREAD : 1;
+  const [laneStep, offsetStep] = inVectors ? [4, 1] : [1, lanes];
   const positions = (turn: Int) =>
     range(width)
-      .map((offset) => I.add(I.mul(I.add(I.mul(turn, lanes), lane), width), offset))
+      .map((offset) => I.add(I.mul(turn, lanes * width), I.mul(lane, laneStep), offset * offsetStep))
       .map((position) => ({ bindings: bindFlat(vars, position), real: below(position, count) }));
   return { turns: I.ceilDiv(count, lanes * width), positions };
 }
@@ -103,8 +108,11 @@ export class Teamwork {
       real,
       term: checkedOnlyIf(substitute(body, bindings), real),
     }));
-    const joined = terms.map((each) => each.term).reduce((a, b) => merge(reducer, a, b));
-    const part = reduceOver(reducer, turns === 1 ? [] : [v], terms[0].real.select(joined, identity(reducer, type)));
+    const [first, neutral] = [terms[0].real, identity(reducer, type)];
+    const joined = terms
+      .map(({ real, term }) => (real === first ? term : real.select(term, neutral)))
+      .reduce((a, b) => merge(reducer, a, b));
+    const part = reduceOver(reducer, turns === 1 ? [] : [v], first.select(joined, neutral));
     if (this.team.lanes === 1) return part;
     this.folds.push([reducer, type]);
     return op(`team_${reducer}_${type}`, type, [part]);

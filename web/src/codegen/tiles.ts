@@ -58,7 +58,6 @@ export interface AttentionTiling {
   ty: number;
   /** The most runs of four features that are staged at a time. */
   depth: number;
-  unroll?: number;
   /** Cuts the keys among workgroups. */
   parts: number;
 }
@@ -70,7 +69,7 @@ export const keysInBlock = (t: AttentionTiling): number => (isSingle(t) ? t.tx :
 
 /** The constants of wgsl/attention.wgsl. */
 export function attentionConstants(t: AttentionTiling, { keyFeatures, valueFeatures }: AttentionShape) {
-  const { rows, runs, tx, ty, depth, unroll = 2 } = t;
+  const { rows, runs, tx, ty, depth } = t;
   const [THREADS, queries, keys, depthQuads] = [tx * ty, rows * ty, keysInBlock(t), Math.ceil(keyFeatures / 4)];
   const CHUNKS = Math.ceil(depthQuads / Math.min(depth, Math.floor((SHARED_VECTORS - 8) / (queries + keys + 1))));
   const [DEPTH, QUADS] = [Math.ceil(depthQuads / CHUNKS), Math.ceil(valueFeatures / 4 / tx)];
@@ -89,8 +88,7 @@ export function attentionConstants(t: AttentionTiling, { keyFeatures, valueFeatu
     DEPTH,
     CHUNKS,
     STRIDE,
-    UNROLL: DEPTH % unroll ? DEPTH : unroll,
-    SUM_UNROLL: Math.min(unroll, tx),
+    UNROLL: 2 - (DEPTH % 2),
     QUERY_TURNS: Math.ceil((queries * DEPTH) / THREADS),
     KEY_TURNS: Math.ceil((keys * DEPTH) / THREADS),
     VALUE_TURNS: stagesValues ? Math.ceil((tx * QUADS * tx) / THREADS) : 0,

@@ -18,11 +18,13 @@ const tiling = ([stages, rows, quads, tx, ty, slices, depth]: number[], parts = 
 
 /** Tiles that did well in bench/tune: stages, rows, quads, tx, ty, slices, depth. */
 const FOR_MANY_ROWS = [
+  [1, 16, 2, 32, 8, 1, 2],
   [2, 16, 2, 16, 8, 1, 2],
   [1, 8, 2, 16, 16, 1, 4],
   [1, 8, 2, 16, 8, 1, 4],
   [1, 8, 2, 8, 8, 1, 2],
-  [1, 8, 2, 8, 4, 1, 4],
+  [1, 4, 3, 8, 16, 1, 4],
+  [1, 6, 2, 8, 4, 4, 2],
   [1, 8, 2, 4, 16, 1, 4],
   [1, 5, 2, 8, 8, 2, 4],
   [1, 8, 1, 16, 8, 1, 4],
@@ -30,7 +32,10 @@ const FOR_MANY_ROWS = [
   [1, 8, 1, 16, 4, 4, 2],
   [1, 8, 1, 8, 2, 8, 2],
   [1, 7, 1, 8, 4, 8, 2],
-  [1, 5, 1, 4, 8, 8, 2],
+  [1, 6, 1, 8, 4, 8, 2],
+  [1, 5, 1, 8, 4, 4, 4],
+  [1, 4, 1, 8, 4, 8, 2],
+  [1, 4, 1, 8, 4, 4, 2],
   [1, 4, 2, 4, 4, 8, 2],
   [1, 4, 1, 8, 8, 4, 4],
   [1, 4, 1, 8, 8, 2, 4],
@@ -50,8 +55,8 @@ const FOR_FEW_ROWS = [
 ];
 const MOST_KEPT_ROWS = 4;
 const PARTS = [1, 2, 3, 4, 6, 8, 12, 16];
-/** What a dispatch costs the browser's CPU, in microseconds, beyond what it costs the GPU. */
-const HOST_COST = 2.5;
+/** A dispatch costs the browser's CPU 2.5 µs, which mostly pass while the GPU works. */
+const HOST_COST = 1;
 
 function quickest<T extends { parts: number }>(candidates: readonly T[], time: (t: T) => number): T {
   const times = candidates.map((t) => time(t) + (t.parts > 1 ? HOST_COST : 0));
@@ -114,15 +119,14 @@ const attentionTiling = ([rows, runs, tx, ty, depth]: number[], parts = 1): Atte
 
 /** Tiles that did well in bench/tune: rows, runs, tx, ty, depth. */
 const FOR_MANY_QUERIES = [
-  [7, 2, 8, 16, 4],
-  [8, 2, 8, 8, 4],
   [4, 2, 8, 16, 4],
-  [6, 1, 8, 8, 8],
-  [4, 1, 8, 16, 4],
-  [4, 1, 16, 8, 4],
-  [2, 1, 8, 8, 8],
+  [7, 1, 8, 8, 4],
+  [5, 1, 8, 8, 8],
+  [3, 2, 8, 16, 4],
+  [5, 1, 16, 8, 8],
   [2, 1, 16, 8, 8],
-  [1, 2, 16, 8, 8],
+  [2, 1, 8, 16, 8],
+  [1, 2, 8, 16, 8],
 ];
 
 export const attentionCandidates = (): AttentionTiling[] =>

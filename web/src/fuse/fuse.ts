@@ -7,6 +7,7 @@ import { inlineInto, type Limits, type Step } from "./inline.js";
 import { shareBuffers } from "./inplace.js";
 import { joinLinears } from "./join.js";
 import { Layout, repackWeights } from "./layout.js";
+import { narrowToReads } from "./narrow.js";
 import { dependenciesOf } from "./order.js";
 import { Properties } from "./properties.js";
 
@@ -48,7 +49,8 @@ export function fuse(results: readonly Tensor[], updates: ReadonlyMap<Tensor, Te
   recoverAttention(traced.tensors);
   joinLinears(traced, traced.properties);
   const joined = analyse();
-  const orders = repackWeights(joined.tensors, joined.properties);
+  const cut = narrowToReads(joined.tensors, joined.properties) ? analyse() : joined;
+  const orders = repackWeights(cut.tensors, cut.properties);
   const final = analyse();
   for (const output of outputs) orders.set(output, range(output.rank));
   for (const [{ source, rank }, next] of nextStates)

@@ -59,8 +59,10 @@ const MOST_HOSTS = 2;
 const MOST_NODES = 600;
 /** A workgroup alone writes a row's results, so a few long rows would leave the GPU idle. */
 const LONGEST_LONE_ROW = 16384;
-/** From this size a `cat` is written piece by piece, so that no thread reads a piece in vain. */
-const LARGE_CAT = 1 << 18;
+/** From this size a `cat` is written piece by piece: reading pieces in vain would cost more than the dispatches. */
+const LARGE_CAT = 1 << 22;
+/** A product reads its factors many times over, so it gets a much smaller one stored. */
+const LARGE_FACTOR_CAT = 1 << 18;
 
 const sameVars = (a: readonly Var[], b: readonly Var[]) => a.length === b.length && a.every((v) => b.includes(v));
 
@@ -190,7 +192,8 @@ class Inliner {
     if (source.keep || !uses.every(fits) || (checks && uses.some((use) => use.masked))) return false;
     const tooLarge = 4 * I.hint(tensor.numel) > this.limits.largestBinding;
     if (this.properties.unpacks(tensor) || (tooLarge && reductions.length === 0)) return true;
-    if (source.pieces && I.hint(tensor.numel) >= LARGE_CAT) return false;
+    const largeCat = uses.some((use) => use.kernel.tiled) ? LARGE_FACTOR_CAT : LARGE_CAT;
+    if (source.pieces && I.hint(tensor.numel) >= largeCat) return false;
     const atLoad = (use: Use) => this.properties.of(use.kernel.step.target).constant;
     if (constant && inputs.length > 0 && !isLoad(source.value) && !uses.every(atLoad)) return false;
 

@@ -151,10 +151,12 @@ export function perSource<T>(describe: (x: Tensor) => T): (x: Tensor) => T {
   return (x) => known.get(x.source) ?? (known.set(x.source, describe(x)).get(x.source) as T);
 }
 
+export const loadsIn = perSource((x) => loadsOf(...writesOf(x).flatMap(expressionsOf)));
+
 /** The tensors that `x` is made from. */
 export const inputsOf = perSource((x): Tensor[] => {
   const base = x.source.kind === "written" && x.source.base ? [x.source.base] : [];
-  return [...new Set([...base, ...loadsOf(...writesOf(x).flatMap(expressionsOf)).map((each) => each.def.tensor)])];
+  return [...new Set([...base, ...loadsIn(x).map((each) => each.def.tensor)])];
 });
 
 export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
