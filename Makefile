@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
-.PHONY: setup build browser demo test test-models test-install test-firefox test-pages test-generate test-executorch conformance fuzz bench tune lint format
+.PHONY: setup build browser demo test test-models test-install test-matrices test-firefox test-pages test-generate test-executorch conformance fuzz bench tune lint format
 
 setup: browser
 
@@ -36,6 +36,15 @@ test-models: setup
 # Installs a wheel, and the last commit by its git URL, into new environments.
 test-install: setup
 	$(PYTEST) -m slow e2e/test_install.py
+
+# Subgroup matrices, on a software adapter that has them. Needs Linux and micromamba.
+test-matrices: node_modules/.package-lock.json .cache/lavapipe
+	npm install --no-audit --no-fund --no-package-lock --prefix web/test/dawn
+	LD_LIBRARY_PATH=.cache/lavapipe/lib VK_DRIVER_FILES=$$(echo .cache/lavapipe/share/vulkan/icd.d/*.json) \
+	  node web/test/run.mjs web/test/dawn/matrices.test.ts
+
+.cache/lavapipe:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge 'mesa-lavapipe>=26.2' libvulkan-loader
 
 test-firefox: setup
 	$(PYTEST) e2e/test_ops.py --browser firefox

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from bench.prepare.generation import Language, Speech
-from bench.prepare.modules import Encoder, Function, UNet
+from bench.prepare.modules import Encoder, Function, Hosted, UNet
 from bench.prepare.unseen import UNSEEN
 from bench.prepare.workload import Workload, bert, classifier, floats, streaming, text
 
@@ -51,6 +51,15 @@ GROUPS: dict[str, Mapping[str, Workload | Language | Speech]] = {
         "resnet50-b32": Workload(classifier("ResNet"), floats(32, 3, 224, 224)),
         "bert-8x512": Workload(bert(12, 768), text(8, 512)),
         "unet-512": Workload(partial(UNet, width=32, classes=2), floats(1, 3, 512, 512)),
+    },
+    "others": {
+        "convnext": Workload(classifier("ConvNext"), floats(1, 3, 224, 224)),
+        "swin": Workload(classifier("Swin"), floats(1, 3, 224, 224)),
+        "segformer": Workload(
+            partial(Hosted, "SegformerForSemanticSegmentation", num_labels=19), floats(1, 3, 512, 512)
+        ),
+        "wav2vec2": Workload(partial(Hosted, "Wav2Vec2ForCTC"), floats(1, 80000)),
+        "gpt2": Workload(partial(Hosted, "GPT2Model", use_cache=False), text(1, 256)[:1]),
     },
     "unseen": UNSEEN,
     "f16": {f"{name}-f16": replace(workload, precision="f16") for name, workload in MODELS.items()},

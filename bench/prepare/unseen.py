@@ -6,9 +6,9 @@ from bench.prepare.modules import Hosted
 from bench.prepare.workload import Workload, classifier, floats, text
 
 UNSEEN = {
-    "convnext": Workload(classifier("ConvNext"), floats(1, 3, 224, 224)),
-    "swin": Workload(classifier("Swin"), floats(1, 3, 224, 224)),
-    "segformer": Workload(partial(Hosted, "SegformerForSemanticSegmentation", num_labels=19), floats(1, 3, 512, 512)),
-    "wav2vec2": Workload(partial(Hosted, "Wav2Vec2ForCTC"), floats(1, 80000)),
-    "gpt2": Workload(partial(Hosted, "GPT2Model", use_cache=False), text(1, 256)[:1]),
+    "regnet": Workload(classifier("RegNet"), floats(1, 3, 224, 224)),
+    "mobilevit": Workload(classifier("MobileViT"), floats(1, 3, 256, 256)),
+    "depth-anything": Workload(partial(Hosted, "DepthAnythingForDepthEstimation"), floats(1, 3, 518, 518)),
+    "t5-encoder": Workload(partial(Hosted, "T5EncoderModel"), text(1, 256)),
+    "ast": Workload(partial(Hosted, "ASTForAudioClassification", num_labels=527), floats(1, 1024, 128)),
 }
