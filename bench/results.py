@@ -17,9 +17,14 @@ PEER_COLUMNS = ("ort", "ortOurWait")
 _STACK_FRAME = "\n    at "
 
 
+def own_entries(result: Json) -> list[Json]:
+    """webpte on the workload's own file."""
+    return [entry for entry in result["entries"] if not entry["peer"] and not entry.get("twin")]
+
+
 def ours(result: Json) -> Json:
     """webpte's first entry, or nothing if it failed."""
-    return next((entry for entry in result["entries"] if not entry["peer"]), {})
+    return next(iter(own_entries(result)), {})
 
 
 def fastest(result: Json, task: str, column: str) -> Json | None:
@@ -81,11 +86,12 @@ def _generation_rows(results: list[Json]) -> Iterator[Row]:
 
 
 def _lowering_rows(results: list[Json]) -> Iterator[Row]:
-    medians = {r["name"]: summary["median"] for r in results if (summary := _summary(r, "run", "webpte"))}
     for result in results:
-        name, plain = result["name"], result["name"].rpartition("-")[0]
-        if result["group"] == "lowerings" and {name, plain} <= medians.keys():
-            yield [name, f"{medians[name]:.2f}", f"{medians[plain]:.2f}", f"{medians[name] / medians[plain]:.2f}x"]
+        twin = next((entry for entry in result["entries"] if entry.get("twin")), None)
+        if mine := _summary(result, "run", "webpte"):
+            plain = twin["ms"]["run"]["webpte"] if twin else None
+            against = [format_summary(plain), f"{mine['median'] / plain['median']:.2f}x"] if plain else []
+            yield [result["name"], format_summary(mine), *against]
 
 
 def _option_rows(results: list[Json]) -> Iterator[Row]:
@@ -95,7 +101,7 @@ def _option_rows(results: list[Json]) -> Iterator[Row]:
         wall = [f"{columns['webpte']['median']:.2f}" for columns in entry["ms"].values()]
         return " ".join([*wall, *([f"[{entry['kernelMs']:.3f}]"] if "kernelMs" in entry else [])])
 
-    cells = [{entry["label"]: cell(entry) for entry in result["entries"] if not entry["peer"]} for result in results]
+    cells = [{entry["label"]: cell(entry) for entry in own_entries(result)} for result in results]
     labels = dict.fromkeys(label for by_label in cells for label in by_label)
     for label in labels if len(labels) > 1 else ():
         yield [label, *(by_label.get(label, "failed") for by_label in cells)]
@@ -154,9 +160,15 @@ def _format_tables(results: list[Json]) -> str:
 
     comparison = "webpte|ORT|Speed-up|ORT, our wait|Speed-up|ORT's form"
     sections = [
-        _table(f"Latency, ms (p10-p90)|{comparison}", _latency_rows(measuring("latency"))),
+        _table(
+            f"Latency, ms (p10-p90)|{comparison}",
+            _latency_rows([r for r in measuring("latency") if r["group"] != "lowerings"]),
+        ),
         _table(f"Generation, ms (p10-p90)|Tokens/s|{comparison}", _generation_rows(measuring("generation"))),
-        _table("Lowering|ms|Undelegated|Ratio", _lowering_rows(results)),
+        _table(
+            "Lowering, ms (p10-p90)|Delegated|Undelegated|Ratio",
+            _lowering_rows([r for r in results if r["group"] == "lowerings"]),
+        ),
         _table(
             "Kernels|ms|Rate|Against a copy",
             ([r["name"], *_rate_row(ours(r))] for r in having("tflops", "copyGbPerSecond")),

@@ -34,6 +34,12 @@ def test_a_failed_workload_leaves_its_group_without_a_mean():
     assert row(report, "three")[0] == "failed" and row(report, "**models") is None
 
 
+def test_a_lowering_is_compared_with_the_undelegated_file_in_its_own_browser():
+    lowered, [twin] = result("one-xnnpack", 3) | {"group": "lowerings"}, result("one", 2)["entries"]
+    lowered["entries"].append(twin | {"twin": "one"})
+    assert row(format_report([result("one", 1), lowered]), "one-xnnpack")[-1] == "1.50x"
+
+
 def test_only_the_marked_section_of_a_page_is_rewritten(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(f"before\n{START}\nold\n{END}\nafter\n")

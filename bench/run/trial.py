@@ -47,10 +47,14 @@ class Side:
 
     peer: Json | None = None
     options: Json = field(default_factory=dict)
+    #: Another workload, whose files it runs.
+    twin: str | None = None
 
     def __str__(self) -> str:
         if self.peer:
             return f"ORT {self.peer['form']}{'' if self.peer['capture'] else ', no capture'}"
+        if self.twin:
+            return f"webpte on {self.twin}"
         return f"webpte {json.dumps(self.options)}" if self.options else "webpte"
 
 
@@ -60,8 +64,8 @@ class Entry:
     def __init__(self, stage: Stage, manifest: Json, side: Side) -> None:
         self.side = side
         self.frame = Frame(stage)
-        folder, generates = f"/workloads/{manifest['name']}", manifest["measure"] == "generation"
-        opened = self.frame.call("open", folder=folder, generates=generates, **vars(side))
+        folder, generates = f"/workloads/{side.twin or manifest['name']}", manifest["measure"] == "generation"
+        opened = self.frame.call("open", folder=folder, generates=generates, peer=side.peer, options=side.options)
         columns = opened.pop("columns")
         self.series = [Series(self, task, column) for task in columns for column in columns[task]]
         self.facts: Json = {"label": str(side), **vars(side), **opened, "ms": {}}
@@ -174,4 +178,8 @@ class Trial:
         peers = [[Side({"form": form, "capture": capture}) for capture in (True, False)] for form in forms]
         if self.manifest["measure"] == "generation":  # capture speeds up a prefill, but can slow a decode step
             peers = [[side] for both in peers for side in both]
-        return [[Side(options=options)] for options in self.settings.options] + peers
+        # Browsers differ by more than lowerings do, so the undelegated file is timed in the same one.
+        plain = self.manifest["name"].rpartition("-")[0]
+        has_twin = self.manifest["group"] == "lowerings" and (self.settings.cache / plain).is_dir()
+        twins = [[Side(twin=plain)]] if has_twin else []
+        return [[Side(options=options)] for options in self.settings.options] + twins + peers

@@ -123,14 +123,14 @@ const FOR_MANY_QUERIES = [
   [7, 1, 8, 8, 4],
   [5, 1, 8, 8, 8],
   [3, 2, 8, 16, 4],
-  [5, 1, 16, 8, 8],
+  [8, 1, 16, 8, 4],
   [2, 1, 16, 8, 8],
   [2, 1, 8, 16, 8],
   [1, 2, 8, 16, 8],
 ];
 
 export const attentionCandidates = (): AttentionTiling[] =>
-  FOR_MANY_QUERIES.flatMap((tile) => [1, 2, 3, 4].map((parts) => attentionTiling(tile, parts)));
+  FOR_MANY_QUERIES.flatMap((tile) => [1, 2, 3, 4, 8].map((parts) => attentionTiling(tile, parts)));
 
 export function chooseAttention(shape: AttentionShape, { attention, units, slowBarriers }: Profile): AttentionTiling {
   if (attention) return attention;
