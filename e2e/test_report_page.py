@@ -51,3 +51,10 @@ def test_five_thousand_cases_sort_filter_and_open(page, report_file):
     page.locator("#failed").check()
     expect(names).to_have_count(1)
     assert (requests, errors, page.locator("img").count()) == ([report_file.as_uri()], [], 0)
+
+
+def test_an_output_of_nans_shows_no_small_error(page, tmp_path):
+    output = compare(np.full(4, np.nan, np.float32), np.ones(4), "float32", Tolerance())
+    Report([CaseResult("nan", "portable", None, [[output]])]).save(tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("#cases tbody tr").first.locator(".number")).to_have_text(["inf"] * 4 + [""])

@@ -5,6 +5,8 @@ import { layerPlot, ulpHistogram } from "./plots.js";
 
 const MOST_ROWS = 20;
 
+const list = (numbers: number[]) => `[${numbers.join(", ")}]`;
+
 function describeTolerance({ tolerance }: Case): string {
   if (!tolerance) return "a multiple of PyTorch's own error";
   const limits = Object.entries(tolerance).filter(([, limit]) => limit);
@@ -14,7 +16,7 @@ function describeTolerance({ tolerance }: Case): string {
 function kernelRows({ kernels }: Case): Cell[][] {
   const groups = new Map<string, [string, string, string, number, number]>();
   for (const { kernel, ops, shape, ms } of kernels) {
-    const names: [string, string, string] = [kernel, [...new Set(ops)].join(" "), `[${shape}]`];
+    const names: [string, string, string] = [kernel, [...new Set(ops)].join(" "), list(shape)];
     const [, , , count, total] = groups.get(String(names)) ?? [...names, 0, 0];
     groups.set(String(names), [...names, count + 1, total + ms]);
   }
@@ -43,13 +45,13 @@ export function details(subject: Case, bins: number[]): Element[] {
     ...section(
       "Outputs",
       ["Output", "Type", "Inputs", "Relative L2", "PyTorch's own"],
-      outputs.map((o) => [o.name, `${o.dtype ?? "scalar"}[${o.shape}]`, inputs[o.run] ?? "", o.l2, o.pytorch_l2]),
+      outputs.map((o) => [o.name, (o.dtype ?? "scalar") + list(o.shape), inputs[o.run] ?? "", o.l2, o.pytorch_l2]),
     ),
     ...(outputs.length ? [html("h3", {}, "Elements by error in ULP"), ulpHistogram(outputs, bins)] : []),
     ...section(
       "Worst elements",
       ["Output", "Index", "Browser", "Float64"],
-      outputs.flatMap(({ name, worst }) => worst.map((each) => [name, `[${each.index}]`, each.actual, each.expected])),
+      outputs.flatMap(({ name, worst }) => worst.map((each) => [name, list(each.index), each.actual, each.expected])),
     ),
     ...section("Kernel times", ["Kernel", "Ops", "Result", "Dispatches", "ms"], kernelRows(subject)),
   ];

@@ -20,7 +20,10 @@ const [filter, onlyFailed] = [byId<HTMLInputElement>("filter"), byId<HTMLInputEl
 const report: Report = JSON.parse(byId("data").textContent as string);
 
 function largest(subject: Case, error: keyof typeof ERRORS): number | null {
-  const known = subject.runs.flat().flatMap((output) => output[error] ?? []);
+  const outputs = subject.runs.flat();
+  // Only `l2` counts a stray NaN or infinity, and without it the other errors would look small.
+  if (error !== "pytorch_l2" && outputs.some(({ l2 }) => l2 === Number.MAX_VALUE)) return Number.MAX_VALUE;
+  const known = outputs.flatMap((output) => output[error] ?? []);
   return known.length ? known.reduce((a, b) => Math.max(a, b)) : null;
 }
 
