@@ -117,6 +117,14 @@ def test_a_checkpoint_runs_no_code(carrier, tmp_path, monkeypatch, capsys):
     assert not ran.exists()
 
 
+@pytest.mark.parametrize("text", ['{"eos_token_id": 5,}', '\ufeff{"eos_token_id": 5}'])
+def test_generation_settings_that_transformers_would_pass_over_are_refused(text, tmp_path, capsys):
+    source = save_shrunk("gpt2", tmp_path / "source")
+    (source / "generation_config.json").write_text(text, "utf-8")
+    assert export(source, "-o", tmp_path / "out") == 1
+    assert "generation_config.json of" in capsys.readouterr().err
+
+
 def test_a_factory(browser, tmp_path):
     (tmp_path / "net.py").write_text("import torch\ndef make():\n    return torch.nn.ReLU(), (torch.ones(2),)\n")
     assert export(f"{tmp_path}/net.py:make", "-o", tmp_path / "out") == 0

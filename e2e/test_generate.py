@@ -192,6 +192,12 @@ def test_an_interruption_leaves_the_generator_right(generator, expected, interru
     assert in_page(generator, body, expected["prompt"]) == [outcome, "aborted", 2, expected["tokens"]]
 
 
+def test_a_failed_step_does_not_stop_later_calls(generator, expected):
+    with pytest.raises(webpte.Error, match="out of range"):
+        generator.model.run([[10**6]], [0])
+    assert generator.generate(expected["prompt"], max_tokens=16).tokens == expected["tokens"]
+
+
 def test_the_later_of_two_calls_at_once_is_right(generator, expected):
     body = """
       const first = failure(all(generator.generate([9, 8, 7, 6, 5, 4, 3, 9, 8, 7])));
@@ -302,6 +308,9 @@ def test_a_folder_by_its_url(served, browser, expected):
     ]
 
 
+SOME_MANIFEST = {"version": 1, "files": ["model.pte"], "task": "decoder", "generation": {"context": 8}}
+
+
 @pytest.mark.parametrize(
     ("name", "content", "problem"),
     [
@@ -309,6 +318,8 @@ def test_a_folder_by_its_url(served, browser, expected):
         ("webpte.json", "<html>", "webpte.json is not JSON"),
         ("webpte.json", json.dumps({"version": 2, "files": []}), "version 2"),
         ("webpte.json", json.dumps({"version": 1, "files": [], "task": "encoder"}), "generates no text"),
+        ("webpte.json", json.dumps(SOME_MANIFEST | {"task": "chat"}), '"chat" as "task"'),
+        ("webpte.json", json.dumps(SOME_MANIFEST | {"generation": {"context": None}}), 'null as "context"'),
         ("tokenizer.json", "{}", "tokenizer.json can't be used"),
         ("model.pte", None, "model.pte.*404"),
     ],

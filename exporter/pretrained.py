@@ -80,6 +80,8 @@ class Pretrained:
         self.task, self._loader = self._classify()
         self.generates = self.task in ("decoder", "text-to-text", "speech-to-text")
         self.context = self._choose_context(context)
+        if self.generates:
+            self._json("generation_config.json")  # transformers passes over a malformed one, and its stop tokens
 
     def _file(self, name: str) -> Path | None:
         try:
@@ -87,6 +89,13 @@ class Pretrained:
         except OSError as error:
             raise Error(f"Cannot read {self.source} as a folder or from the Hugging Face Hub: {error}", "io") from error
         return Path(found) if found else None
+
+    def _json(self, name: str) -> Any:
+        path = self._file(name)
+        try:
+            return json.loads(path.read_text("utf-8")) if path else {}
+        except ValueError as error:
+            raise Error(f"{name} of {self.source} is not JSON: {error}", "bad-file") from error
 
     def _classify(self) -> tuple[str, Any]:
         kind = self.config.model_type
@@ -155,8 +164,7 @@ class Pretrained:
         return transformers.WhisperFeatureExtractor.from_pretrained(self.source)
 
     def _image_size(self) -> tuple[int, int]:
-        path = self._file("preprocessor_config.json")
-        settings = json.loads(path.read_bytes()) if path else {}
+        settings = self._json("preprocessor_config.json")
         cropped = settings.get("do_center_crop", True) and settings.get("crop_size")
         size = cropped or settings.get("size") or getattr(self.config, "image_size", 224)
         if isinstance(size, dict):

@@ -23,6 +23,18 @@ def counter():
     return Counter()
 
 
+def tally():
+    class Tally(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(1))
+
+        def forward(self, index):
+            return self.total.add_(torch.arange(1.0, 5)[index]) * 1
+
+    return Tally()
+
+
 def weighted():
     class Weighted(nn.Module):
         def __init__(self):
@@ -48,11 +60,18 @@ MODELS: dict[str, Case] = {
     for each in [
         case("affine", None, (2, 2), (2,), module=affine),
         case("counter", None, (2,), module=counter),
+        case("tally", None, [0], module=tally),
         case("weighted", None, (3, 2), module=weighted, dynamic=[{0: ("n", 1, 8)}]),
         case("dtypes", lambda *xs: tuple(x.flip(0) for x in xs), *[integers(dtype, 5) for dtype in DTYPES]),
         case("lookup", lambda ids, n: torch.arange(8.0)[ids] * n, [1, 2], 3),
         case("image", lambda x: x * 1, (1, 3, 4, 6), dynamic=[{2: ("h", 2, 64), 3: ("w", 2, 64)}]),
         case("spectrum", lambda x: torch.view_as_real(torch.fft.rfft(x)), (4,), dynamic=[{0: ("n", 2, 99)}]),
+        case(
+            "pieces",
+            lambda x: (x[:3] + 1, x + 2, x[:0] + 3, x[5:] + 4, x[:1] + 5),
+            (9,),
+            dynamic=[{0: ("n", 8, 1 << 21)}],
+        ),
         case("pixels", lambda x: x.int(), integers("uint8", 1, 2, 3, 3)),
         case(
             "rows",

@@ -209,3 +209,33 @@ def test_overlapping_runs_and_resets_keep_their_order(js):
         const calls = [model.run([1, 2]), model.run([1, 2]), model.reset(), model.run([5, 5]), model.run([1, 1])];
         return (await Promise.all(calls)).filter(Boolean).map(values);""")
     assert totals == [[1, 2], [2, 4], [5, 5], [6, 6]]
+
+
+@pytest.mark.parametrize("call", ["run", "trace", "profile"])
+def test_state_that_a_rejected_run_wrote_gives_no_answer_until_a_reset(js, call):
+    outcomes = js(
+        """const model = await load($tally);
+        const method = model.method("forward");
+        const outcome = (index, how = "run") => method[how]([index]).then(values, (error) => error.message);
+        const harmless = await failure(method.run([0, 0]));
+        const overlapping = await Promise.all([outcome(0), outcome(7, call), outcome(0)]);
+        const later = await outcome(0);
+        await model.reset();
+        return [harmless, ...overlapping, later, await outcome(1)];""",
+        call=call,
+    )
+    harmless, before, rejected, queued, later, after = outcomes
+    assert harmless.startswith("bad-input") and before == [1] and "out of range" in rejected
+    assert "Call reset()" in queued and later == queued and after == [2]
+
+
+def test_outputs_that_straddle_the_chunks_of_a_read_back(js):
+    outputs = js("""const model = await load($pieces);
+        const results = [];
+        for (const n of [1_000_003, 600_001, 11]) {
+          const outputs = await model.run({ data: new Float32Array(n).map((_, i) => i), shape: [n] });
+          const isRight = ({ data }, k) => data.every((value, i) => value === i + [1, 2, 3, 9, 5][k]);
+          results.push([outputs.map(({ data }) => data.length), outputs.every(isRight)]);
+        }
+        return results;""")
+    assert outputs == [[[3, n, 0, n - 5, 1], True] for n in (1_000_003, 600_001, 11)]

@@ -199,6 +199,19 @@ def test_out_of_memory_rejects_and_a_later_run_is_right(js, room):
     assert after == [8 * 4096] * 2
 
 
+def test_a_plan_without_room_for_its_sizes_is_not_kept(js):
+    refusal, after = js(f"""{SHORT_OF_MEMORY}
+        const allocate = device.createBuffer;
+        let refused = GPUBufferUsage.UNIFORM;
+        device.createBuffer = (wanted) => ((room = wanted.usage & refused ? 0 : Infinity), allocate(wanted));
+        const model = await load($rows, {{ device }});
+        const refusal = await failure(model.run(ones(2)));
+        refused = 0;
+        return [refusal, values(await model.run(ones(2)))];""")
+    assert refusal.startswith("gpu: The GPU is out of memory")
+    assert after == [8 * 4096] * 2
+
+
 def test_out_of_memory_for_a_gpu_output(js):
     refusal = js(f"""{SHORT_OF_MEMORY}
         room = Infinity;
@@ -213,6 +226,8 @@ def test_a_page_without_webgpu_or_a_secure_context_is_told_the_cure(page, site):
     attempt = "import('./webpte.js').then(({ load }) => load('model.pte')).catch((e) => `${e.code}: ${e.message}`)"
     (site.folder / "index.html").write_text("<!doctype html>")
     page.goto(site.url)
+    page.evaluate("void (GPUAdapter.prototype.requestDevice = () => Promise.reject(new DOMException('Busy.')))")
+    assert page.evaluate(attempt) == "gpu: WebGPU could not open a device. Busy."
     page.evaluate("delete Navigator.prototype.gpu")
     assert page.evaluate(attempt).startswith("no-webgpu: This browser has no WebGPU")
     # Playwright answers every request, so the name is never looked up.

@@ -1,4 +1,5 @@
 // The demo: one view for each section of the page, started when it is first shown.
+import { describeAdapter, requestAdapter } from "../src/gpu/adapter.js";
 import { byId } from "./dom.js";
 import { Status } from "./status.js";
 import { chat } from "./views/chat.js";
@@ -27,12 +28,14 @@ function show(): void {
 }
 
 async function showAdapter(): Promise<void> {
-  const info = (await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" }))?.info;
-  const name = info?.description || `${info?.vendor} ${info?.architecture}`.trim() || "unnamed adapter";
-  byId("adapter").textContent = info ? `WebGPU: ${name}` : "No WebGPU";
-  byId("software").hidden = !info?.isFallbackAdapter;
+  const { info, features } = await requestAdapter();
+  const { description, vendor, architecture, software } = describeAdapter(info, features);
+  byId("adapter").textContent = `WebGPU: ${description || `${vendor} ${architecture}`.trim() || "unnamed adapter"}`;
+  byId("software").hidden = !software;
 }
 
 addEventListener("hashchange", show);
 show();
-void showAdapter();
+showAdapter().catch(() => {
+  byId("adapter").textContent = "No WebGPU";
+});

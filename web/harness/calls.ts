@@ -1,6 +1,7 @@
 // Answers Python, in another process or in the page: each message is one call of the runtime's public interface.
+import { describeAdapter, requestAdapter } from "../src/gpu/adapter.js";
 import type { load } from "../src/index.js";
-import type { AdapterInfo, Input, InputTensor, LoadOptions, Output } from "../src/types.js";
+import type { Input, InputTensor, LoadOptions, Output } from "../src/types.js";
 import { decode, encode, join, type Parts, refusal } from "./wire.js";
 
 interface Call {
@@ -42,12 +43,8 @@ async function* iterate(call: Call) {
 
 const actions = {
   async adapter(): Promise<Reply> {
-    const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
-    if (!adapter) throw refusal("no-webgpu", "The browser offers no WebGPU adapter.");
-    const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
-    const software = isFallbackAdapter || architecture === "swiftshader";
-    const features = [...adapter.features].sort();
-    return { result: { vendor, architecture, description, software, features } satisfies AdapterInfo };
+    const { info, features } = await requestAdapter();
+    return { result: describeAdapter(info, features) };
   },
   async load(call: Call, files: Input[], runtime: Runtime): Promise<Reply> {
     // A file is a URL, or the position of its bytes among the message's values.

@@ -7,7 +7,7 @@ import { checkInputs, placeholders } from "./inputs.js";
 import type { Model } from "./model.js";
 import { gpuTensor, hostTensor, mapTensors } from "./outputs.js";
 import { Scratch } from "./scratch.js";
-import { signatureOf } from "./signature.js";
+import { describeMethod } from "./signature.js";
 
 /** One of a model's methods. Calls reach the GPU in the order in which they are made, and may overlap. */
 export class ModelMethod {
@@ -19,7 +19,7 @@ export class ModelMethod {
   constructor(graph: Method, model: Model) {
     this.#graph = graph;
     this.#model = model;
-    this.signature = signatureOf(graph);
+    this.signature = describeMethod(graph);
   }
 
   async run(...inputs: Inputs): Promise<Output[]> {

@@ -13,7 +13,7 @@ function usedValues({ instructions, outputs }: Method): Set<number> {
   return used;
 }
 
-export function signatureOf(method: Method): Signature {
+export function describeMethod(method: Method): Signature {
   const { name, values, instructions } = method;
   const varies = method.inputs.some((ref) => values[ref].kind === "tensor" && values[ref].dynamic);
   let used: Set<number> | undefined;

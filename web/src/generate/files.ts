@@ -30,7 +30,7 @@ export class Files {
     const files = new Files(isUrl ? inFolder(folder, [MANIFEST]) : folder, { signal, cache });
     const manifest = await files.json<Manifest>(MANIFEST);
     if (manifest && (manifest.version !== VERSION || !Array.isArray(manifest.files))) {
-      const problem = `${MANIFEST} has version ${manifest.version}, and this webpte reads version ${VERSION}.`;
+      const problem = `${MANIFEST} has version ${JSON.stringify(manifest.version)}, and this webpte reads version ${VERSION}.`;
       throw new WebPteError("unsupported", `${problem} Export the model again with this version of webpte.`);
     }
     files.manifest = manifest;
@@ -50,7 +50,11 @@ export class Files {
     try {
       return Object(JSON.parse(text));
     } catch (cause) {
-      throw new WebPteError("bad-file", `${name} is not JSON. Check the folder's URL.`, { cause });
+      throw new WebPteError(
+        "bad-file",
+        `${name} is not JSON (${(cause as Error).message}). Check the file, and the folder's URL.`,
+        { cause },
+      );
     }
   }
 }

@@ -57,6 +57,7 @@ export class Generator {
     const textOf = this.tokenizer && textStream(this.tokenizer, continued.slice(-TOKENS_IN_A_CHARACTER));
     try {
       check();
+      this.#steps.begin();
       const tokens = source ? await this.#encode(source, language, check) : given;
       check();
       const reused = this.#rewind(tokens);

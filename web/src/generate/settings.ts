@@ -20,8 +20,26 @@ export interface Settings {
 
 const DEFAULTS = { stopTokens: [], banned: [], bannedFirst: [], start: [], languages: {} };
 
+const TASKS = ["decoder", "text-to-text", "speech-to-text"];
+
+function checked(settings: Settings): Settings {
+  const { task, context, stopTokens, banned, bannedFirst, start } = settings;
+  const lists = Object.entries({ stopTokens, banned, bannedFirst, start });
+  const wrong = [
+    ...(TASKS.includes(task) ? [] : [["task", task]]),
+    ...(Number.isInteger(context) && context > 0 ? [] : [["context", context]]),
+    ...lists.filter(([, list]) => !Array.isArray(list)),
+  ];
+  if (!wrong.length) return settings;
+  const [[name, value]] = wrong;
+  throw new WebPteError(
+    "bad-file",
+    `webpte.json can't have ${JSON.stringify(value)} as "${name}". Export the model again.`,
+  );
+}
+
 export function settingsOf(model: Model, manifest?: Manifest, endToken?: number): Settings {
-  if (manifest) return { ...DEFAULTS, ...manifest.generation, task: manifest.task } as Settings;
+  if (manifest) return checked({ ...DEFAULTS, ...manifest.generation, task: manifest.task } as Settings);
   // ExecuTorch's exporter stores these as methods that return constants.
   const constant = (name: string): number[] => {
     const outputs = model.methods.find((method) => method.name === name)?.outputs ?? [];

@@ -68,6 +68,11 @@ export class Steps {
     return steps;
   }
 
+  /** A call reads only what steps that succeeded have written, so an earlier call's failure is no matter. */
+  begin(): void {
+    this.model.internals.engine.state.clear();
+  }
+
   /** Goes back to `position`, or else to the start, and says which. A ring buffer or a recurrent state can't go back. */
   rewind(position: number, context: number): number {
     const states = this.step.values.filter((value) => value.kind === "tensor" && value.state) as TensorValue[];

@@ -72,12 +72,14 @@ export async function readTokenizer(files: Files): Promise<Tokenizer | undefined
 
 /** @internal Gives the text that each further token adds. That depends on the token before, as spaces do. */
 export function textStream(tokenizer: Tokenizer, before: readonly number[]): (token: number) => string {
-  let [told, waiting] = [before, [] as number[]];
+  let [told, waiting, given] = [before, [] as number[], 0];
   return (token) => {
     waiting.push(token);
     const text = tokenizer.decode([...told, ...waiting]).slice(tokenizer.decode(told).length);
-    if (!text || text.endsWith("\ufffd")) return "";
-    [told, waiting] = [waiting, []];
-    return text;
+    // A token may hold whole characters and then the start of another, which no token may follow.
+    const fresh = text.replace(/\ufffd+$/, "").slice(given);
+    given += fresh.length;
+    if (text && !text.endsWith("\ufffd")) [told, waiting, given] = [waiting, [], 0];
+    return fresh;
   };
 }

@@ -3,6 +3,7 @@ import { PROFILES, type Profile, type ProfileName } from "../codegen/profiles.js
 import { WebPteError } from "../errors.js";
 import type { Limits } from "../fuse/inline.js";
 import type { AdapterInfo } from "../types.js";
+import { describeAdapter, requestAdapter } from "./adapter.js";
 import { Pipelines } from "./pipelines.js";
 
 export interface Gpu {
@@ -41,22 +42,13 @@ type MatrixConfig = Record<"M" | "N" | "K", number> & Record<"componentType" | "
 const matrixConfigs = new WeakMap<GPUDevice, Iterable<MatrixConfig> | undefined>();
 
 async function requestDevice(): Promise<GPUDevice> {
-  if (!globalThis.isSecureContext)
-    throw new WebPteError("no-webgpu", "WebGPU needs a secure context. Serve this page over https, or from localhost.");
-  if (!navigator.gpu)
-    throw new WebPteError("no-webgpu", "This browser has no WebGPU. Use a current Chrome, Edge, Firefox or Safari.");
-  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter)
-    throw new WebPteError(
-      "no-webgpu",
-      "WebGPU has no adapter here. Turn on hardware acceleration in the browser's settings, or update the graphics driver.",
-    );
+  const adapter = await requestAdapter();
   const requiredFeatures = USEFUL_FEATURES.filter((feature) => adapter.features.has(feature));
-  const device = await adapter.requestDevice({
-    requiredFeatures,
-    requiredLimits: capped(adapter.limits, USEFUL_LIMITS),
+  const requiredLimits = capped(adapter.limits, USEFUL_LIMITS);
+  const device = await adapter.requestDevice({ requiredFeatures, requiredLimits }).catch((cause) => {
+    throw new WebPteError("gpu", `WebGPU could not open a device. ${cause.message}`, { cause });
   });
-  matrixConfigs.set(device, (adapter.info as { subgroupMatrixConfigs?: MatrixConfig[] }).subgroupMatrixConfigs);
+  matrixConfigs.set(device, (adapter.info as { subgroupMatrixConfigs?: MatrixConfig[] })?.subgroupMatrixConfigs);
   return device;
 }
 
@@ -70,12 +62,6 @@ function sharedDevice(): Promise<GPUDevice> {
   shared ??= requestDevice();
   shared.then((device) => device.lost).then(forget, forget);
   return shared;
-}
-
-function describeAdapter({ adapterInfo, features }: GPUDevice): AdapterInfo {
-  const { vendor, architecture, description, isFallbackAdapter } = adapterInfo;
-  const software = isFallbackAdapter || /swiftshader|llvmpipe|lavapipe/i.test(`${architecture} ${description}`);
-  return { vendor, architecture, description, software, features: [...features].sort() };
 }
 
 function chooseProfile(wanted: ProfileName | Profile | undefined, { software, vendor }: AdapterInfo): Profile {
@@ -136,7 +122,7 @@ const watched = new WeakMap<GPUDevice, ReturnType<typeof watch>>();
 
 export async function openGpu(options: { device?: GPUDevice; profile?: ProfileName | Profile } = {}): Promise<Gpu> {
   const device = options.device ?? (await sharedDevice());
-  const adapter = describeAdapter(device);
+  const adapter = describeAdapter(device.adapterInfo, device.features);
   const chosen = chooseProfile(options.profile, adapter);
   const profile = chosen.defaultLimits ? chosen : { ...optionalFeatures(device), ...chosen };
   const most = capped(device.limits, profile.defaultLimits ? DEFAULT_LIMITS : USEFUL_LIMITS);

@@ -19,6 +19,7 @@ import {
   timeDispatches,
 } from "./inspect.js";
 import { Staging } from "./staging.js";
+import { StateGuard } from "./state.js";
 import { afterFlush } from "./wait.js";
 import { Weights } from "./weights.js";
 
@@ -36,6 +37,7 @@ const ownCopy = (input: RunInput): RunInput =>
   "data" in input ? ({ shape: input.shape, data: input.data.slice() } as RunInput) : input;
 
 export class Engine {
+  readonly state = new StateGuard();
   private readonly resources: Resources;
   private readonly target: Target;
   private readonly executables = new Map<Method, Executable[]>();
@@ -94,16 +96,19 @@ export class Engine {
   }
 
   profile(method: Method, inputs: readonly RunInput[]): Promise<Timed[]> {
-    return this.withRun(method, inputs, (run) => timeDispatches(this.resources, run));
+    return this.withRun(method, inputs, (run) => this.guarded(run, timeDispatches(this.resources, run)));
   }
 
   /** Runs the method, and gives every tensor that it stores. */
   trace(method: Method, inputs: readonly RunInput[]): Promise<Captured[]> {
-    return this.withRun(method, inputs, (run) => captureDispatches(this.resources, run));
+    return this.withRun(method, inputs, (run) => this.guarded(run, captureDispatches(this.resources, run)));
   }
 
   reset(): Promise<void> {
-    return this.inTurn(() => this.resources.gpu.checked(() => this.resources.weights.reset()));
+    return this.inTurn(async () => {
+      await this.resources.gpu.checked(() => this.resources.weights.reset());
+      this.state.clear();
+    });
   }
 
   /** Runs that are on the GPU finish; those still waiting for their turn are rejected. */
@@ -137,14 +142,18 @@ export class Engine {
     return done;
   }
 
-  private async start({ executable, unknowns, inputs }: Run, deliver?: Deliver): Promise<RunOutput[]> {
-    try {
-      return await this.resources.gpu.checked(() => executable.run(unknowns, inputs, deliver));
-    } catch (error) {
+  private start(run: Run, deliver?: Deliver): Promise<RunOutput[]> {
+    const outputs = this.resources.gpu.checked(() => run.executable.run(run.unknowns, run.inputs, deliver));
+    return this.guarded(run, outputs);
+  }
+
+  /** Keeps the failure of some work on the GPU from affecting later runs unnoticed. */
+  private guarded<T>({ executable }: Run, work: Promise<T>): Promise<T> {
+    work.catch((error) => {
       // A buffer that couldn't be allocated would fail every later run, however small.
-      if (error instanceof WebPteError && error.code === "gpu") this.resources.arena.clear();
-      throw error;
-    }
+      if (error.code === "gpu") this.resources.arena.clear();
+    });
+    return this.state.watch(executable.plan, work);
   }
 
   /** Takes a turn, reads back the values that the method's shapes and branches depend on, and hands over the last plan. */

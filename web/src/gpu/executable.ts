@@ -155,7 +155,8 @@ export class Executable {
     return commands;
   }
 
-  private heed(status: ArrayBuffer): void {
+  /** Rejects a run whose kernels found a problem. */
+  heed(status: ArrayBuffer): void {
     const [code] = new Uint32Array(status);
     if (code) throw new WebPteError("bad-input", this.plan.problems[code - 1]);
   }

@@ -41,7 +41,7 @@ const MOST_RUNS = 20;
 const MOST_MS = 200;
 
 async function timeOnce(
-  { gpu: { device }, staging }: Resources,
+  { gpu: { device }, staging, status }: Resources,
   { executable, unknowns, inputs }: Run,
 ): Promise<number[]> {
   executable.resize(unknowns);
@@ -56,16 +56,24 @@ async function timeOnce(
       usage: GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC,
     });
     const encoder = device.createCommandEncoder();
+    if (start === 0) encoder.clearBuffer(status);
     for (let i = 0; i < count; i++) {
       const timestampWrites = { querySet, beginningOfPassWriteIndex: 2 * i, endOfPassWriteIndex: 2 * i + 1 };
       executable.sequence.encode(encoder, start + i, start + i + 1, { timestampWrites });
     }
     encoder.resolveQuerySet(querySet, 0, 2 * count, buffer, 0);
-    reads.push(staging.read(encoder, [{ buffer, bytes: 16 * count }]));
+    reads.push(
+      staging.read(encoder, [
+        { buffer, bytes: 16 * count },
+        { buffer: status, bytes: 4 },
+      ]),
+    );
     querySet.destroy();
     buffer.destroy();
   }
-  const stamps = (await Promise.all(reads)).flatMap(([bytes]) => [...new BigInt64Array(bytes)]);
+  const contents = await Promise.all(reads);
+  for (const [, word] of contents) executable.heed(word);
+  const stamps = contents.flatMap(([bytes]) => [...new BigInt64Array(bytes)]);
   return executable.plan.perRun.map((_, i) => Math.max(Number(stamps[2 * i + 1] - stamps[2 * i]), 0) / 1e6);
 }
 
@@ -73,12 +81,11 @@ export async function timeDispatches(resources: Resources, run: Run): Promise<Ti
   const { gpu } = resources;
   if (!gpu.device.features.has("timestamp-query"))
     throw new WebPteError("unsupported", 'Profiling needs a device with the feature "timestamp-query".');
-  const { perRun } = run.executable.plan;
-  const changesState = perRun.some((each) => each.target.source.kind === "state");
+  const { perRun, writesState } = run.executable.plan;
   const runs: number[][] = [];
   const start = performance.now();
   do runs.push(await gpu.checked(() => timeOnce(resources, run)));
-  while (!changesState && runs.length < MOST_RUNS && performance.now() - start < MOST_MS);
+  while (!writesState && runs.length < MOST_RUNS && performance.now() - start < MOST_MS);
   const warm = runs.length > 1 ? runs.slice(1) : runs;
   const mean = (i: number) => warm.reduce((sum, times) => sum + times[i], 0) / warm.length;
   return perRun.flatMap((each, i) =>
@@ -104,7 +111,7 @@ function toRowMajor<T extends Float32Array | Int32Array>(
 }
 
 export async function captureDispatches(
-  { gpu, staging }: Resources,
+  { gpu, staging, status }: Resources,
   { executable, unknowns, inputs }: Run,
 ): Promise<Captured[]> {
   const { perRun, layout } = executable.plan;
@@ -119,11 +126,13 @@ export async function captureDispatches(
     // A tensor that is written in pieces is whole only after the last.
     if (perRun[i + 1]?.step.target === target) continue;
     const copy = { buffer: executable.bufferOf(dispatch.target), bytes: 4 * I.valueIn(target.numel, unknowns) };
-    const [bytes] = await gpu.checked(() => {
+    const [bytes, word] = await gpu.checked(() => {
       const encoder = gpu.device.createCommandEncoder();
+      encoder.clearBuffer(status);
       executable.sequence.encode(encoder, start, i + 1);
-      return staging.read(encoder, [copy]);
+      return staging.read(encoder, [copy, { buffer: status, bytes: 4 }]);
     });
+    executable.heed(word);
     const info = infoOf(perRun.slice(start, i + 1).find((each) => !each.final) ?? dispatch, unknowns);
     const instructions = [
       ...new Set(

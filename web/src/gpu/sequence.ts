@@ -14,7 +14,8 @@ const FOLDED_WIDTH = 32768;
 export class Sequence {
   private readonly offsets = new Map<Kernel["uniforms"], number>();
   private readonly values: DataView<ArrayBuffer>;
-  private readonly uniforms: GPUBuffer;
+  private uniforms!: GPUBuffer;
+  private readonly allocated: Promise<void>;
   private readonly bindGroups: GPUBindGroup[] = [];
   private pipelines: Pipeline[] = [];
   private groups: number[] = [];
@@ -30,11 +31,15 @@ export class Sequence {
       size += UNIFORM_ALIGNMENT * Math.ceil(uniformBytes(kernel) / UNIFORM_ALIGNMENT);
     }
     this.values = new DataView(new ArrayBuffer(size));
-    this.uniforms = gpu.device.createBuffer({ size, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
+    this.allocated = gpu.checked(() => {
+      this.uniforms = gpu.device.createBuffer({ size, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
+    });
+    this.allocated.catch(() => {});
   }
 
+  /** Comes before any other use. */
   async compile(): Promise<void> {
-    this.pipelines = await this.gpu.pipelines.claim(this.kernels);
+    [this.pipelines] = await Promise.all([this.gpu.pipelines.claim(this.kernels), this.allocated]);
   }
 
   /** Sets the uniforms and the grids for a run, and tells whether a grid changed. */
@@ -77,6 +82,6 @@ export class Sequence {
   }
 
   dispose(): void {
-    this.uniforms.destroy();
+    this.uniforms?.destroy();
   }
 }

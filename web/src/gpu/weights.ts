@@ -112,7 +112,6 @@ export class Weights {
     const { kernels } = sequence;
     const lastUse = new Map(kernels.flatMap(({ target, reads }, i) => [target, ...reads].map((x) => [x, i] as const)));
     const bufferOf = (x: Tensor) => made.get(x) ?? this.bufferOf(x, plan);
-    sequence.resize([]);
     for (let start = 0, end = 0; start < kernels.length; start = end) {
       const fresh = new Set<Tensor>();
       for (let bytes = 0; end < kernels.length && bytes < BATCH_BYTES; end++)
@@ -123,7 +122,10 @@ export class Weights {
           if (x.source.kind === "constant") bytes += sizeOf(x);
         }
       await this.create([...fresh], made);
-      if (start === 0) await sequence.compile();
+      if (start === 0) {
+        await sequence.compile();
+        sequence.resize([]);
+      }
       this.track(() => {
         const encoder = this.gpu.device.createCommandEncoder();
         for (let i = start; i < end; i++) sequence.bind(i, bufferOf, this.status);

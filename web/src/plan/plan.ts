@@ -39,6 +39,8 @@ export interface Plan {
   partial: boolean;
   atLoad: Dispatch[];
   perRun: Dispatch[];
+  usesState: boolean;
+  writesState: boolean;
   /** Equal for constants with equal contents, across the plans of a program. */
   keyOf(constant: Tensor): string | undefined;
   results: Traced[];
@@ -66,6 +68,8 @@ function constantKeys({ atLoad, layout }: Schedule, nameOf: Target["nameOf"]): P
 
 /** An export's Python scalars are 0-d constants, which PyTorch doesn't round to their dtype. */
 const storedUnlessScalar = (x: Tensor): Tensor => (x.rank === 0 && x.at([]).constant !== undefined ? x : stored(x));
+
+const isState = (x: Tensor): boolean => x.source.kind === "state";
 
 const onHost = ({ inputs }: RunFacts): string => inputs.map((input) => +!!input.data).join("");
 
@@ -120,11 +124,13 @@ function* stages(
     partial: traced.partial,
     atLoad,
     perRun,
+    usesState: outputs.some(isState) || perRun.some(({ target, reads }) => isState(target) || reads.some(isState)),
+    writesState: perRun.some(({ target }) => isState(target)),
     keyOf,
     results: traced.outputs,
     isFlag: traced.partial ? [] : method.outputs.map((output) => isFlag(method, output)),
     outputs,
-    memory: assignBuffers(perRun, outputs, (x) => x.source.kind !== "state" && !keyOf(x)),
+    memory: assignBuffers(perRun, outputs, (x) => !isState(x) && !keyOf(x)),
     layout,
     problems,
   };
