@@ -1,5 +1,5 @@
 // The demo: one view for each section of the page, started when it is first shown.
-import { describeAdapter, requestAdapter } from "../src/gpu/adapter.js";
+import { describeAdapter } from "../src/gpu/adapter.js";
 import { byId } from "./dom.js";
 import { Status } from "./status.js";
 import { chat } from "./views/chat.js";
@@ -28,14 +28,13 @@ function show(): void {
 }
 
 async function showAdapter(): Promise<void> {
-  const { info, features } = await requestAdapter();
-  const { description, vendor, architecture, software } = describeAdapter(info, features);
-  byId("adapter").textContent = `WebGPU: ${description || `${vendor} ${architecture}`.trim() || "unnamed adapter"}`;
-  byId("software").hidden = !software;
+  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+  const info = adapter ? describeAdapter(adapter.info, adapter.features) : undefined;
+  const name = info?.description || `${info?.vendor} ${info?.architecture}`.trim() || "unnamed adapter";
+  byId("adapter").textContent = info ? `WebGPU: ${name}` : "No WebGPU";
+  byId("software").hidden = !info?.software;
 }
 
 addEventListener("hashchange", show);
 show();
-showAdapter().catch(() => {
-  byId("adapter").textContent = "No WebGPU";
-});
+void showAdapter();

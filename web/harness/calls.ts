@@ -1,5 +1,5 @@
 // Answers Python, in another process or in the page: each message is one call of the runtime's public interface.
-import { describeAdapter, requestAdapter } from "../src/gpu/adapter.js";
+import { describeAdapter } from "../src/gpu/adapter.js";
 import type { load } from "../src/index.js";
 import type { Input, InputTensor, LoadOptions, Output } from "../src/types.js";
 import { decode, encode, join, type Parts, refusal } from "./wire.js";
@@ -43,8 +43,9 @@ async function* iterate(call: Call) {
 
 const actions = {
   async adapter(): Promise<Reply> {
-    const { info, features } = await requestAdapter();
-    return { result: describeAdapter(info, features) };
+    const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
+    if (!adapter) throw refusal("no-webgpu", "The browser offers no WebGPU adapter.");
+    return { result: describeAdapter(adapter.info, adapter.features) };
   },
   async load(call: Call, files: Input[], runtime: Runtime): Promise<Reply> {
     // A file is a URL, or the position of its bytes among the message's values.

@@ -3,7 +3,7 @@ import { PROFILES, type Profile, type ProfileName } from "../codegen/profiles.js
 import { WebPteError } from "../errors.js";
 import type { Limits } from "../fuse/inline.js";
 import type { AdapterInfo } from "../types.js";
-import { describeAdapter, requestAdapter } from "./adapter.js";
+import { describeAdapter } from "./adapter.js";
 import { Pipelines } from "./pipelines.js";
 
 export interface Gpu {
@@ -42,13 +42,25 @@ type MatrixConfig = Record<"M" | "N" | "K", number> & Record<"componentType" | "
 const matrixConfigs = new WeakMap<GPUDevice, Iterable<MatrixConfig> | undefined>();
 
 async function requestDevice(): Promise<GPUDevice> {
-  const adapter = await requestAdapter();
+  if (!globalThis.isSecureContext)
+    throw new WebPteError("no-webgpu", "WebGPU needs a secure context. Serve this page over https, or from localhost.");
+  if (!navigator.gpu || !("adapterInfo" in GPUDevice.prototype))
+    throw new WebPteError(
+      "no-webgpu",
+      "This browser has no WebGPU, or too early a form of it. Use a current Chrome, Edge, Firefox or Safari.",
+    );
+  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter)
+    throw new WebPteError(
+      "no-webgpu",
+      "WebGPU has no adapter here. Turn on hardware acceleration in the browser's settings, or update the graphics driver.",
+    );
   const requiredFeatures = USEFUL_FEATURES.filter((feature) => adapter.features.has(feature));
   const requiredLimits = capped(adapter.limits, USEFUL_LIMITS);
   const device = await adapter.requestDevice({ requiredFeatures, requiredLimits }).catch((cause) => {
     throw new WebPteError("gpu", `WebGPU could not open a device. ${cause.message}`, { cause });
   });
-  matrixConfigs.set(device, (adapter.info as { subgroupMatrixConfigs?: MatrixConfig[] })?.subgroupMatrixConfigs);
+  matrixConfigs.set(device, (adapter.info as { subgroupMatrixConfigs?: MatrixConfig[] }).subgroupMatrixConfigs);
   return device;
 }
 
