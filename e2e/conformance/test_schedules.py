@@ -37,6 +37,12 @@ CASES = [
         (1, 4, 10, 12),
         weights=[(8, 4, 1, 1), (8, 1, 7, 7)],
     ),
+    case(
+        "schedules/resized_between_convolutions",
+        lambda x, w: F.conv2d(F.interpolate(F.conv2d(x, w * 0.2), size=(9, 11), mode="bicubic"), w * 0.2),
+        (2, 8, 6, 7),
+        weights=[(8, 8, 2, 2)],
+    ),
     case("schedules/long_odd_rows", lambda x: (F.log_softmax(x, -1), x.T.amax(0)), (2, 5003)),
     case("schedules/long_strided_rows", lambda x: F.layer_norm(x.T, (1237,)), (1237, 9)),
 ]

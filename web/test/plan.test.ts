@@ -48,6 +48,15 @@ test("a convolution takes its batch norm, its residual and its activation", () =
   assert.deepEqual(kernelsOf(block), ["gemm"]);
 });
 
+test("channels stay last through a resize", () => {
+  const convolve = (b, x) =>
+    b.call("convolution", x, b.weight("float32", 32, 32, 3, 3), null, [1], [1], [1], false, [0], 1);
+  const decoder = (b) =>
+    convolve(b, b.call("upsample_bilinear2d", convolve(b, b.input(1, 32, 56, 56)), [112, 112], false));
+  const { perRun, layout } = planOf(decoder);
+  assert.deepEqual(layout.order(perRun[1].target), [0, 2, 3, 1]);
+});
+
 test("a decomposed attention layer is a norm, one projection, attention and a product", () => {
   assert.deepEqual(
     kernelsOf((b) => encoderLayer(b, b.input(512, 128), 128)),

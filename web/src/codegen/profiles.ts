@@ -6,6 +6,8 @@ export interface Profile {
   units: number;
   /** How many threads keep the device busy. */
   threads: number;
+  /** How many vectors of sums a thread can keep in registers, where that is fewer than the largest tiles have. */
+  mostSums?: number;
   /** As on a CPU, where a barrier switches between coroutines. */
   slowBarriers: boolean;
   /** Optional features, which come from the device. */
@@ -18,7 +20,7 @@ export interface Profile {
   attention?: AttentionTiling;
 }
 
-const INTEGRATED = { units: 16, threads: 8192, slowBarriers: false };
+const INTEGRATED = { units: 16, threads: 8192, mostSums: 8, slowBarriers: false };
 
 export const PROFILES = {
   baseline: { ...INTEGRATED, defaultLimits: true },

@@ -100,7 +100,8 @@ export function chooseTiling(shape: GemmShape, profile: Profile): Tiling {
     const tile = [0, Math.min(M, 8), N > 4 ? 2 : 1, 4, M > 8 ? 4 : 1, 1, run > 4 ? 2 : 1];
     return tiling(tile, Math.min(Math.ceil(K / LONG_SUM), 64));
   }
-  return quickest(candidatesFor(shape), (t) => gemmTime(t, shape, profile.units));
+  const fitting = candidatesFor(shape).filter((t) => t.rows * t.quads <= (profile.mostSums ?? Infinity));
+  return quickest(fitting, (t) => gemmTime(t, shape, profile.units));
 }
 
 /** Up to this many queries for the same keys get a workgroup each. */
@@ -123,6 +124,7 @@ const FOR_MANY_QUERIES = [
   [7, 1, 8, 8, 4],
   [5, 1, 8, 8, 8],
   [3, 2, 8, 16, 4],
+  [4, 1, 8, 8, 8],
   [8, 1, 16, 8, 4],
   [2, 1, 16, 8, 8],
   [2, 1, 8, 16, 8],
@@ -132,7 +134,8 @@ const FOR_MANY_QUERIES = [
 export const attentionCandidates = (): AttentionTiling[] =>
   FOR_MANY_QUERIES.flatMap((tile) => [1, 2, 3, 4, 8].map((parts) => attentionTiling(tile, parts)));
 
-export function chooseAttention(shape: AttentionShape, { attention, units, slowBarriers }: Profile): AttentionTiling {
+export function chooseAttention(shape: AttentionShape, profile: Profile): AttentionTiling {
+  const { attention, units, slowBarriers, mostSums = Infinity } = profile;
   if (attention) return attention;
   const { batches, queries, keys } = shape;
   if (queries <= FEW_QUERIES) {
@@ -141,5 +144,7 @@ export function chooseAttention(shape: AttentionShape, { attention, units, slowB
     return attentionTiling([1, 1, slowBarriers ? 64 : 256, 1, 1], parts);
   }
   if (slowBarriers) return attentionTiling([4, 1, 8, 4, 16]);
-  return quickest(attentionCandidates(), (t) => attentionTime(t, shape, units));
+  // A thread keeps about as many sums again for its results.
+  const fitting = attentionCandidates().filter((t) => 2 * t.rows * t.runs <= mostSums);
+  return quickest(fitting, (t) => attentionTime(t, shape, units));
 }

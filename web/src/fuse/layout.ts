@@ -53,7 +53,9 @@ export class Layout {
     if (!largest) return undefined;
     const address = this.address(largest.def.tensor, largest.def.index);
     const strides = index.flatMap((i, dim) => I.freeVars(i).map((v) => ({ dim, stride: Layout.stride(address, v) })));
-    if (!strides.at(-1)?.stride) return undefined;
+    // A resize computes its positions, so only its batch and channels have strides.
+    const isResampled = I.freeVars(index[index.length - 1]).some((v) => largest.free.includes(v));
+    if (!strides.at(-1)?.stride) return isResampled ? strides.find((each) => each.stride === 1)?.dim : undefined;
     return strides.filter((each) => each.stride > 0).reduce((a, b) => (a.stride < b.stride ? a : b)).dim;
   }
 }
