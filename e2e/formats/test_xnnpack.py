@@ -4,9 +4,10 @@ import re
 import struct
 from collections import Counter
 from functools import partial
+from importlib import import_module
 
 import pytest
-from exports import export, export_test, exported
+from exports import export, export_test, exported, partitioners
 from other_releases import FOLDER, MODELS, int8_layers
 from quantizers import dynamic_int4, dynamic_int8, static_int8
 from references import NARROW, answers, functional_copy, stock_runs
@@ -134,20 +135,27 @@ def test_every_kind_of_node(check_suite):
     assert {kind for stored in passed for kind in node_kinds(stored.pte.read_bytes())} == {*range(1, NODE_KINDS + 1)}
 
 
-def build_bfloat16():
+def build_narrow(dtype, quantize):
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 
     from webpte.exporter.golden import golden_runs
     from webpte.exporter.lowerings import stock
 
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(9, 7), nn.ReLU(), nn.Linear(7, 5, bias=False), nn.Sigmoid()).bfloat16()
-    inputs = (torch.randn(3, 9).bfloat16() * 3,)
-    return stock(torch.export.export(model, inputs), XnnpackPartitioner(enable_bf16=True)), golden_runs(model, [inputs])
+    dtype = getattr(torch, dtype)
+    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 9, bias=False), nn.Tanh()).to(dtype)
+    inputs = (torch.randn(3, 64, dtype=dtype) * 3,)
+    source = torch.export.export(quantize(model) if quantize else model, inputs)
+    program = stock(source, XnnpackPartitioner(enable_bf16=True))
+    return program, stock_runs(program, [inputs]) if quantize else golden_runs(model, [inputs])
 
 
-def test_bfloat16(check_case):
-    stored = check_case("bfloat16", "stock-xnnpack", NARROW["bfloat16"], build_bfloat16)
+@pytest.mark.parametrize(
+    ("dtype", "quantize"), [("bfloat16", None), ("bfloat16", dynamic_int4), ("float16", dynamic_int4)]
+)
+def test_narrow_floats(check_case, dtype, quantize):
+    name = f"{dtype} 8da4w" if quantize else dtype
+    stored = check_case(name, "stock-xnnpack", NARROW[dtype], build_narrow, dtype, quantize)
     assert b"aten::" not in stored.pte.read_bytes(), "an op was left at the top level"
 
 
@@ -179,6 +187,23 @@ def build_tanh_gelu():
 
 def test_tanh_gelu_is_what_the_file_says(check_case):
     check_case("tanh gelu", "stock-xnnpack", Tolerance(atol=1e-5), build_tanh_gelu)
+
+
+def build_lost_result():
+    """The delegate takes the padding alone, since the norm asks for the size of the convolution's result."""
+    from webpte.exporter.lowerings import stock
+
+    import_module("executorch.kernels.quantized")
+    inputs, shapes = (torch.randn(IMAGE),), [{2: torch.export.Dim("height", min=3, max=9)}]
+    model = static_int8(
+        nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(4, 8, 3), nn.GroupNorm(2, 8)), inputs, shapes
+    )
+    return stock(torch.export.export(model, inputs, dynamic_shapes=shapes), *partitioners("xnnpack")), []
+
+
+def test_a_blob_that_lost_its_result_is_refused(store, browser):
+    with pytest.raises(webpte.Error, match=r"left a result out of a blob.*webpte\.export"):
+        browser.load(store.get("lost result", build_lost_result).pte)
 
 
 @pytest.mark.exports

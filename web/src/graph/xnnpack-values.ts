@@ -2,7 +2,7 @@
 import type { DelegateBlob } from "../format/container.js";
 import { items, member } from "../format/flatbuffer.js";
 import * as fb from "../format/generated/xnnpack.js";
-import { corrupt, newerSchema, present } from "../format/refusals.js";
+import { corrupt, newerSchema, present, unsupported } from "../format/refusals.js";
 import { checkedShape, elementCount, type MethodBuilder, type Slot } from "./builder.js";
 import type { Argument, DType, Ref, TensorValue } from "./graph.js";
 import { FIRST_FIELD } from "./xnnpack-newer.js";
@@ -119,7 +119,11 @@ export class XnnValues {
   }
 
   bindOutputs(slots: Slot[]): void {
-    for (const [value, { write, order, shape }] of this.external(EXTERNAL_OUTPUT, slots)) {
+    const outputs = this.external(EXTERNAL_OUTPUT, slots);
+    if (slots.filter((slot) => !slot.readable).length > outputs.length) {
+      throw unsupported("ExecuTorch's XNNPACK exporter left a result out of a blob");
+    }
+    for (const [value, { write, order, shape }] of outputs) {
       const result = this.raw(value);
       // XNNPACK has no tensors without dimensions.
       if (shape?.length === 0) this.builder.call("view", [result, []], write());
