@@ -143,7 +143,7 @@ def build_narrow(dtype, quantize):
 
     torch.manual_seed(0)
     dtype = getattr(torch, dtype)
-    model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 9, bias=False), nn.Tanh()).to(dtype)
+    model = branches(nn.Sequential(nn.Linear(64, 32), nn.ReLU()), nn.Linear(64, 9, bias=False)).to(dtype)
     inputs = (torch.randn(3, 64, dtype=dtype) * 3,)
     source = torch.export.export(quantize(model) if quantize else model, inputs)
     program = stock(source, XnnpackPartitioner(enable_bf16=True))
@@ -190,13 +190,13 @@ def test_tanh_gelu_is_what_the_file_says(check_case):
 
 
 def build_lost_result():
-    """The delegate takes the padding alone, since the norm asks for the size of the convolution's result."""
+    """With these sizes, the delegate takes the padding but not the convolution."""
     from webpte.exporter.lowerings import stock
 
     import_module("executorch.kernels.quantized")
-    inputs, shapes = (torch.randn(IMAGE),), [{2: torch.export.Dim("height", min=3, max=9)}]
+    inputs, shapes = (torch.randn(1, 4, 8, 8),), [{2: 2 * torch.export.Dim("half", min=2, max=8)}]
     model = static_int8(
-        nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(4, 8, 3), nn.GroupNorm(2, 8)), inputs, shapes
+        nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(4, 8, 3, 2), nn.GroupNorm(2, 8)), inputs, shapes
     )
     return stock(torch.export.export(model, inputs, dynamic_shapes=shapes), *partitioners("xnnpack")), []
 
