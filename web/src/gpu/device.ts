@@ -41,14 +41,12 @@ type MatrixConfig = Record<"M" | "N" | "K", number> & Record<"componentType" | "
 /** Only an adapter lists these, so they are known for our own devices alone. */
 const matrixConfigs = new WeakMap<GPUDevice, Iterable<MatrixConfig> | undefined>();
 
+const UPDATE = "Use a current Chrome, Edge, Firefox or Safari.";
+
 async function requestDevice(): Promise<GPUDevice> {
   if (!globalThis.isSecureContext)
     throw new WebPteError("no-webgpu", "WebGPU needs a secure context. Serve this page over https, or from localhost.");
-  if (!navigator.gpu || !("adapterInfo" in GPUDevice.prototype))
-    throw new WebPteError(
-      "no-webgpu",
-      "This browser has no WebGPU, or too early a form of it. Use a current Chrome, Edge, Firefox or Safari.",
-    );
+  if (!navigator.gpu) throw new WebPteError("no-webgpu", `This browser has no WebGPU. ${UPDATE}`);
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter)
     throw new WebPteError(
@@ -60,7 +58,7 @@ async function requestDevice(): Promise<GPUDevice> {
   const device = await adapter.requestDevice({ requiredFeatures, requiredLimits }).catch((cause) => {
     throw new WebPteError("gpu", `WebGPU could not open a device. ${cause.message}`, { cause });
   });
-  matrixConfigs.set(device, (adapter.info as { subgroupMatrixConfigs?: MatrixConfig[] }).subgroupMatrixConfigs);
+  matrixConfigs.set(device, (adapter.info as { subgroupMatrixConfigs?: MatrixConfig[] })?.subgroupMatrixConfigs);
   return device;
 }
 
@@ -134,6 +132,7 @@ const watched = new WeakMap<GPUDevice, ReturnType<typeof watch>>();
 
 export async function openGpu(options: { device?: GPUDevice; profile?: ProfileName | Profile } = {}): Promise<Gpu> {
   const device = options.device ?? (await sharedDevice());
+  if (!device.adapterInfo) throw new WebPteError("no-webgpu", `This browser has too early a form of WebGPU. ${UPDATE}`);
   const adapter = describeAdapter(device.adapterInfo, device.features);
   const chosen = chooseProfile(options.profile, adapter);
   const profile = chosen.defaultLimits ? chosen : { ...optionalFeatures(device), ...chosen };
