@@ -228,8 +228,10 @@ def test_a_page_without_webgpu_or_a_secure_context_is_told_the_cure(page, site):
     page.goto(site.url)
     page.evaluate("void (GPUAdapter.prototype.requestDevice = () => Promise.reject(new DOMException('Busy.')))")
     assert page.evaluate(attempt) == "gpu: WebGPU could not open a device. Busy."
+    page.reload()
     page.evaluate("delete GPUDevice.prototype.adapterInfo")
     assert "too early a form" in page.evaluate(attempt)
+    page.reload()
     page.evaluate("delete Navigator.prototype.gpu")
     assert page.evaluate(attempt).startswith("no-webgpu: This browser has no WebGPU")
     # Playwright answers every request, so the name is never looked up.
