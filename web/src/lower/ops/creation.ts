@@ -18,7 +18,7 @@ function full({ dtype }: Context, shape: readonly Int[], value: Operand): Tensor
 }
 
 function arange(context: Context, ...bounds: (Scalar | undefined)[]): Tensor {
-  const given = bounds[1] === undefined ? [0, bounds[0]] : bounds;
+  const given = (bounds[1] === undefined ? [0, bounds[0]] : bounds).map((x) => (typeof x === "boolean" ? +x : x));
   // Integers count on from the bounds' whole parts, and an int64 result takes its length from those too.
   const whole = (x?: Scalar) => (isInteger(context.dtype) && typeof x === "number" ? Math.trunc(x) : x);
   const [start, end, step = 1] = (context.dtype === "int64" ? given.map(whole) : given) as (Int | HostFloat)[];
