@@ -120,17 +120,17 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
       }
     }
     share(thread, highest);
+    var shrink: PerRow;
     for (var i = 0; i < ROW_QUADS; i++) { // unroll
       for (var other = 0; other < TX; other++) { // unroll
         highest[i] = max(highest[i], tile[i * THREADS + first + 2 * other]);
       }
-      let shrink = exp(peak[i] - highest[i]);
-      total[i] *= shrink;
-      peak[i] = shrink;
+      shrink[i] = exp(peak[i] - highest[i]);
+      total[i] *= shrink[i];
     }
     for (var i = 0; i < ROWS; i++) { // unroll
       for (var j = 0; j < QUADS; j++) { // unroll
-        sums[i][j] *= peak[i / 4][i % 4];
+        sums[i][j] *= shrink[i / 4][i % 4];
       }
     }
     peak = highest;

@@ -43,6 +43,12 @@ CASES = [
         (2, 8, 6, 7),
         weights=[(8, 8, 2, 2)],
     ),
+    case(
+        "schedules/packed_weight",
+        lambda x, levels, scales: F.linear(x, levels * scales * 0.01),
+        (37, 136),
+        weights=[lambda: torch.randint(-128, 128, (44, 136), dtype=torch.int8), (44, 1)],
+    ),
     case("schedules/long_odd_rows", lambda x: (F.log_softmax(x, -1), x.T.amax(0)), (2, 5003)),
     case("schedules/long_strided_rows", lambda x: F.layer_norm(x.T, (1237,)), (1237, 9)),
 ]

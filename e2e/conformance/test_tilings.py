@@ -5,6 +5,9 @@ from table import CLOSE, F, build, case, torch
 
 GEMM_FIELDS = ("stages", "rows", "quads", "tx", "ty", "slices", "depth", "parts")
 GEMMS = [
+    (1, 3, 2, 8, 4, 2, 2, 3),
+    (2, 2, 1, 4, 8, 1, 1, 1),
+    (0, 1, 1, 16, 1, 8, 2, 6),
     (1, 7, 2, 8, 4, 2, 2, 3),
     (1, 8, 2, 16, 16, 1, 4, 1),
     (1, 5, 2, 8, 8, 1, 2, 2),
@@ -15,16 +18,16 @@ GEMMS = [
     (1, 4, 1, 8, 8, 4, 4, 4),
     (1, 2, 1, 4, 4, 16, 2, 1),
     (0, 4, 1, 4, 2, 16, 1, 2),
-    (0, 1, 1, 16, 1, 8, 2, 6),
     (0, 3, 1, 2, 1, 128, 2, 1),
     (0, 1, 1, 1, 1, 64, 2, 3),
 ]
 ATTENTION_FIELDS = ("rows", "runs", "tx", "ty", "depth", "parts")
 ATTENTIONS = [
     (3, 2, 8, 8, 4, 3),
+    (1, 2, 16, 4, 8, 1),
+    (1, 1, 64, 1, 1, 4),
     (7, 1, 8, 8, 4, 1),
-    (4, 1, 16, 8, 4, 1),
-    (1, 2, 16, 4, 8, 2),
+    (8, 1, 16, 8, 4, 2),
     (1, 1, 256, 1, 1, 1),
     (1, 1, 256, 1, 1, 4),
 ]
@@ -78,13 +81,13 @@ VARYING_ATTENTION = case(
 
 
 def settings(kernel, fields, tilings, cases):
-    """The first tiling on the first case always runs."""
+    """The first three tilings, which between them have every form of the kernel, always run on the first case."""
     return [
         pytest.param(
             each,
             {kernel: dict(zip(fields, tiling, strict=True))},
             id=f"{each.name}-{'x'.join(map(str, tiling))}",
-            marks=[] if (each, tiling) == (cases[0], tilings[0]) else pytest.mark.slow,
+            marks=[] if each is cases[0] and tiling in tilings[:3] else pytest.mark.slow,
         )
         for each in cases
         for tiling in tilings

@@ -35,6 +35,8 @@ export const WEIGHTS = {
 
 export type Weights = typeof WEIGHTS;
 
+/** Memory is taken to be as much slower as a device has fewer units than this. */
+const FITTED_UNITS = 132;
 const CYCLES_PER_US = 1750;
 const REGISTER_FILE = 65536;
 
@@ -51,7 +53,7 @@ function cyclesOf({ perUnit, warps, registers, instructions, port, wait }: Step,
 }
 
 const mergeTime = (parts: number, results: number, units: number, w: Weights): number =>
-  parts > 1 ? w.merge + (w.scratch * 132 * parts * results) / units : 0;
+  parts > 1 ? w.merge + (w.scratch * FITTED_UNITS * parts * results) / units : 0;
 
 /** In microseconds. */
 export function gemmTime(t: Tiling, shape: GemmShape, units: number, w = WEIGHTS): number {
@@ -91,7 +93,7 @@ export function gemmTime(t: Tiling, shape: GemmShape, units: number, w = WEIGHTS
   const ending =
     rows * quads * (w.store / slices + (slices > 1 ? w.meet : 0)) * Math.max((perUnit * warps) / 4, 1) +
     (w.meet * slices) / 4;
-  const memory = (w.weightBytes * 132 * batches * N * K * 4) / (packed ? shape.run : 1) / units;
+  const memory = (w.weightBytes * FITTED_UNITS * batches * N * K * 4) / (packed ? shape.run : 1) / units;
   return (
     w.launch + worst((steps * step + ending) / CYCLES_PER_US, memory) + mergeTime(parts, batches * M * N, units, w)
   );

@@ -52,9 +52,9 @@ export function defineLoader(shader: Shader, name: string, operand: Operand): vo
 }
 
 /**
- * A loader in two halves: `fetch_NAME(batch, outer, step, chunk)` only reads, into a `Raw_NAME`, and `decode_NAME` takes that too
- * and does the arithmetic. A thread waits for memory at its first use of a value, so it can work between the two.
- * With a step apart from its `perStep` chunks, what all threads share, such as a convolution's tap, is worked out once.
+ * A loader in two halves. `fetch_NAME(batch, outer, step, chunk)` only reads, into a `Raw_NAME`; `decode_NAME` takes
+ * that too, and does the arithmetic. A thread waits for memory at its first use of a value, so it can work in between.
+ * A step has `perStep` chunks. It is given apart so that what they share, such as a convolution's tap, is computed once.
  */
 export function defineSplitLoader(shader: Shader, name: string, operand: Operand, perStep: number): void {
   const { vars, lanes, type } = lanesOf(operand, perStep);

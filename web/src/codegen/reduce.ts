@@ -12,8 +12,9 @@ import type { Kernel, Shader } from "./shader.js";
 import { addressOf, below, checkedOnlyIf, elementAt, parameter, store } from "./store.js";
 import { shareOf, type Team, Teamwork } from "./team.js";
 
-/** A lane's turns are unrolled up to this many positions, in four turns at most, which keeps a row in registers between its folds. */
-const MOST_UNROLLED = 16;
+/** A lane's turns are unrolled up to here, which keeps a row in registers between its folds. */
+const MOST_UNROLLED_TURNS = 4;
+const MOST_UNROLLED_POSITIONS = 16;
 /** A longer sum in one thread would lose accuracy. */
 const LONGEST_SHARE = 1024;
 
@@ -66,7 +67,9 @@ export function reduceKernel(shader: Shader, main: Reduction): Kernel {
 
   shader.define("compute(row: i32, lane: i32)", [rowVar, laneVar], (emitter) => {
     const unrolled =
-      typeof turns === "number" && turns * positions(0).length <= MOST_UNROLLED && turns <= MOST_UNROLLED / 4;
+      typeof turns === "number" &&
+      turns <= MOST_UNROLLED_TURNS &&
+      turns * positions(0).length <= MOST_UNROLLED_POSITIONS;
     const [turnVar, turn] = parameter(turns);
     const all = unrolled ? range(turns).flatMap(elements) : elements(turn);
     const values = all.map((each) => each.value);
