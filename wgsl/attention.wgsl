@@ -1,7 +1,7 @@
 // softmax(scores) V with a running softmax, so that scores never leave the workgroup.
 // A workgroup of TY (even) by TX threads takes ROWS * TY queries, and walks the keys in blocks. A thread scores ROWS
 // queries against RUNS runs of four keys, and then sums QUADS runs of four features for the same queries.
-// Queries and keys are staged in CHUNKS, DEPTH runs of four features at a time, with a line of STRIDE cells for each run.
+// Queries and keys are staged in CHUNKS of DEPTH runs of four features, with a line of STRIDE cells for each run.
 // Values are staged too if VALUE_TURNS isn't zero. Each stage is fetched while the one before is multiplied.
 // Expects those constants, THREADS, ROW_QUADS, SHARED, QUERY_TURNS, KEY_TURNS, UNROLL, row_tiles(), group_count(),
 // block_count(), load_query, load_key, score, load_value and store.

@@ -9,8 +9,8 @@ import type { Shader } from "./shader.js";
 import { checkedOnlyIf, parameter } from "./store.js";
 
 /**
- * A call gives `count` vectors of `value`. With `along: "inner"` they hold 4 * count steps of the inner axis at one outer
- * position; with "outer", each holds four outer positions at one step.
+ * A call gives `count` vectors of `value`. With `along: "inner"` they hold 4 * count steps of the inner axis at one
+ * outer position; with "outer", each holds four outer positions at one step.
  * Past the inner axis's end they hold zeros. Past the outer axis's end they may hold anything.
  */
 export interface Operand {
@@ -54,7 +54,7 @@ export function defineLoader(shader: Shader, name: string, operand: Operand): vo
 /**
  * A loader in two halves. `fetch_NAME(batch, outer, step, chunk)` only reads, into a `Raw_NAME`; `decode_NAME` takes
  * that too, and does the arithmetic. A thread waits for memory at its first use of a value, so it can work in between.
- * A step has `perStep` chunks. It is given apart so that what they share, such as a convolution's tap, is computed once.
+ * A step has `perStep` chunks. It comes apart so that what they share, a convolution's tap say, is computed once.
  */
 export function defineSplitLoader(shader: Shader, name: string, operand: Operand, perStep: number): void {
   const { vars, lanes, type } = lanesOf(operand, perStep);

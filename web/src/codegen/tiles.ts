@@ -44,7 +44,7 @@ const withPadding = ({ stages, rows, quads, tx, ty, slices, depth }: Tiling, pad
 export const paddingOf = (t: Tiling): number => +(t.depth * t.slices >= 8 && withPadding(t, 1) <= SHARED_VECTORS);
 export const stagedVectors = (t: Tiling): number => withPadding(t, paddingOf(t));
 
-/** How many steps along K a thread stages of B at a time. Threads share out a packed word, so that all of them unpack. */
+/** The steps along K that a thread stages of B at a time. Threads share out a packed word, so that all unpack. */
 export function pieceOf({ quads, ty, slices, depth }: Tiling, { run, packed }: GemmShape): number {
   const even = 2 ** Math.floor(Math.log2((4 * depth * quads) / ty));
   return Math.min(run, 4 * depth * slices, packed ? Math.max(even, 2) : run);
