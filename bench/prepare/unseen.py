@@ -1,4 +1,7 @@
-"""Architectures that no kernel was tuned on. They show whether the tuning carries over, so never tune on them."""
+"""Architectures that no kernel was tuned on. They show whether the tuning carries over, so never tune on them.
+
+Once one has been profiled, it moves to the group `others`, and a new one takes its place.
+"""
 
 from functools import partial
 
