@@ -71,6 +71,8 @@ export class Emitter {
   text = "";
   private readonly scopes: Map<unknown, string>[];
   private names = 0;
+  /** How many unrolled reductions are being printed. A branch for each of their loads would make them wait in turn. */
+  private unrolling = 0;
 
   constructor(
     readonly shader: Shader,
@@ -173,7 +175,7 @@ export class Emitter {
   private op(name: string, x: Expr): string {
     const { args } = x;
     const [condition, read, fill] = args;
-    if (isConditionalLoad(x) && !this.known(read)) return this.load(read as Load, { condition, fill });
+    if (isConditionalLoad(x) && !this.known(read) && !this.unrolling) return this.load(read as Load, { condition, fill });
     // WGSL rejects constant expressions that overflow or divide by zero, where a run would give inf.
     const deferred = name === "div" || args.every((arg) => arg.constant !== undefined);
     const operand = (arg: Expr) =>
@@ -202,6 +204,7 @@ export class Emitter {
     if (!group.every(isUnrolled)) return void this.fold(group);
     const { vars } = group[0].def;
     const totals: Expr[] = [];
+    this.unrolling++;
     for (const position of range(extentOf(vars) as number)) {
       const bound = substituter(bindFlat(vars, position));
       for (const [i, { def, args }] of group.entries()) {
@@ -209,6 +212,7 @@ export class Emitter {
         this.value(totals[i]);
       }
     }
+    this.unrolling--;
     for (const [i, x] of group.entries()) this.remember(x, this.value(totals[i]));
   }
 
