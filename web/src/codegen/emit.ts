@@ -174,8 +174,10 @@ export class Emitter {
 
   private op(name: string, x: Expr): string {
     const { args } = x;
+    if (name === "settled" && isLoad(args[0])) return this.value(args[0]);
     const [condition, read, fill] = args;
-    if (isConditionalLoad(x) && !this.known(read) && !this.unrolling) return this.load(read as Load, { condition, fill });
+    if (isConditionalLoad(x) && !this.known(read) && !this.unrolling)
+      return this.load(read as Load, { condition, fill });
     // WGSL rejects constant expressions that overflow or divide by zero, where a run would give inf.
     const deferred = name === "div" || args.every((arg) => arg.constant !== undefined);
     const operand = (arg: Expr) =>

@@ -1,6 +1,6 @@
 // Reductions along dimensions, and the softmax and moments that are made of them.
 import type { DType } from "../graph/graph.js";
-import { float, fold, identity, int, type Reducer } from "./expr.js";
+import { type Expr, float, fold, identity, int, type Reducer } from "./expr.js";
 import { isLess } from "./guards.js";
 import type { Int } from "./int.js";
 import * as I from "./int.js";
@@ -66,6 +66,9 @@ export const mean = (x: Tensor, dims: readonly number[]): Tensor =>
     sum.call("quotient", float(countOf(x, dims))),
   );
 
+/** A product that was fused with this subtraction would leave its rounding error where a lone value should give zero. */
+export const deviation = (value: Expr, centre: Expr): Expr => value.settled().sub(centre);
+
 /** The mean, and the variance from deviations about it: E[x²] - E[x]² would cancel. `correction` lowers the count. */
 export function moments(
   x: Tensor,
@@ -73,7 +76,7 @@ export function moments(
   correction: Scalar = 0,
 ): { mean: Tensor; variance: Tensor } {
   const centre = mean(x, dims);
-  const squares = floats([x, centre], (v, m) => v.sub(m).square());
+  const squares = floats([x, centre], (v, m) => deviation(v, m).square());
   const variance = floats([reduce("add", squares, dims), correction], (sum, lost) =>
     sum.call("quotient", float(countOf(x, dims)).sub(lost).max(0)),
   );

@@ -6,7 +6,7 @@ import * as I from "../int.js";
 import { contract } from "../matmul.js";
 import type { Context, OpTable } from "../op.js";
 import { floats } from "../pointwise.js";
-import { dropDims, mean, reduce } from "../reduce.js";
+import { deviation, dropDims, mean, reduce } from "../reduce.js";
 import { range, type Tensor } from "../tensor.js";
 import { narrow, reshape } from "../views.js";
 import { convolve, padded, perChannel, tapPositions, windowOf } from "../windows.js";
@@ -58,7 +58,7 @@ const product = (a: Tensor, b: Tensor | number): Tensor => floats([a, b], (x, y)
 const throughStandardizing = (gradient: Tensor, standard: Tensor, scale: Tensor, dims: readonly number[]): Tensor =>
   floats(
     [gradient, mean(gradient, dims), standard, mean(product(gradient, standard), dims), scale],
-    (g, offset, z, slope, s) => g.sub(offset).sub(z.mul(slope)).mul(s),
+    (g, offset, z, slope, s) => deviation(g, offset).sub(z.mul(slope)).mul(s),
   );
 
 export const GRADIENTS: OpTable = {

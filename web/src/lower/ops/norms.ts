@@ -5,7 +5,7 @@ import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, OpTable, Scalar, Traced } from "../op.js";
 import { floats, type Operand, pointwise } from "../pointwise.js";
-import { countOf, dimsOf, mean, moments, softmax, softmaxTerms } from "../reduce.js";
+import { countOf, deviation, dimsOf, mean, moments, softmax, softmaxTerms } from "../reduce.js";
 import { range, type Tensor } from "../tensor.js";
 import { filled, reshape } from "../views.js";
 import { perChannel } from "../windows.js";
@@ -24,7 +24,7 @@ export const inverseDeviation = (variance: Tensor, eps: Scalar): Tensor =>
 export function standardize(x: Tensor, dims: readonly number[], eps: Scalar): [Tensor, Tensor, Tensor] {
   const { mean, variance } = moments(x, dims);
   const scale = inverseDeviation(variance, eps);
-  return [floats([x, mean, scale], (value, m, s) => value.sub(m).mul(s)), mean, scale];
+  return [floats([x, mean, scale], (value, m, s) => deviation(value, m).mul(s)), mean, scale];
 }
 
 export const affine = (dtype: DType, x: Tensor, weight: Operand = 1, bias: Operand = 0): Tensor =>

@@ -111,15 +111,24 @@ function inFixedPoint(weights: Tensor): Tensor {
   });
 }
 
-/** Resizes one dimension. Element `i` is the weighted mean of `count` taps. */
-function resample(image: Tensor, dim: number, size: Int, count: Int, tapAt: (i: Int, tap: Int) => Tap): Tensor {
-  const raw = compute([size, count], "float32", ([i, tap]) => tapAt(i, tap).weight);
-  const shares = floats([raw, reduce("add", raw, [1])], (weight, all) => all.eq(0).select(0, weight.div(all)));
+/** Element `i` of a result is the weighted mean of `count` neighbours in the input, from the whole position `start` on. */
+interface Filter {
+  count: Int;
+  start(i: Int): Expr;
+  weight(i: Int, start: Expr, tap: Int): Expr;
+}
+
+function resample(image: Tensor, dim: number, { from, to: size }: Axis, { count, start, weight }: Filter): Tensor {
+  // Two kernels may round a position differently, and the weights would then be one tap off.
+  const starts = stored(compute([size], "float32", ([i]) => start(i)));
+  const raw = compute([size, count], "float32", ([i, tap]) => weight(i, starts.at([i]), tap));
+  const shares = floats([raw, reduce("add", raw, [1])], (each, all) => all.eq(0).select(0, each.div(all)));
   const weights = stored(image.type === "f32" ? shares : inFixedPoint(shares));
   return compute(image.shape.with(dim, size), image.dtype, (index) => {
     const sum = fold("add", [count], ([tap]) => {
-      const [weight, value] = [weights.at([index[dim], tap]), image.at(index.with(dim, tapAt(index[dim], tap).at))];
-      return weight.eq(0).select(0, value.to("f32").mul(weight));
+      const at = clamped(starts.at([index[dim]]).add(float(tap)), from);
+      const [share, value] = [weights.at([index[dim], tap]), image.at(index.with(dim, at))];
+      return share.eq(0).select(0, value.to("f32").mul(share));
     });
     return image.type === "f32" ? sum : sum.max(0).min(255).add(0.5);
   });
@@ -131,25 +140,30 @@ const separably = (x: Tensor, axes: readonly Axis[], pass: (image: Tensor, axis:
 
 function bilinear(context: Context, x: Tensor, sizes: Int[] | undefined, align: boolean, ...factors: number[]) {
   const axes = axesOf(context, x, sizes, factors);
-  const around = (axis: Axis, i: Int) => {
+  const coordinate = (axis: Axis, i: Int) => {
     const step = spacing(axis, align);
-    return neighbours(align ? float(i).mul(step) : float(i).add(0.5).mul(step).sub(0.5).max(0), false);
+    return align ? float(i).mul(step) : float(i).add(0.5).mul(step).sub(0.5).max(0);
   };
   // An 8-bit image is rounded after each dimension.
   if (x.type !== "f32")
     return separably(x, axes, (image, axis, dim) =>
-      resample(image, dim, axis.to, 2, (i, tap) => {
-        const [low, high] = around(axis, i);
-        return {
-          at: clamped(low.position.add(float(tap)), axis.from),
-          weight: int(tap).eq(0).select(low.weight, high.weight),
-        };
+      resample(image, dim, axis, {
+        count: 2,
+        start: (i) => coordinate(axis, i).call("floor"),
+        weight: (i, start, tap) =>
+          start
+            .add(float(I.sub(1, tap)))
+            .sub(coordinate(axis, i))
+            .call("abs"),
       }),
     );
   const taps = (axis: Axis, i: Int): Tap[] =>
     isEqual(axis.from, axis.to)
       ? [{ at: i, weight: float(1) }]
-      : around(axis, i).map(({ position, weight }) => ({ at: clamped(position, axis.from), weight }));
+      : neighbours(coordinate(axis, i), false).map(({ position, weight }) => ({
+          at: clamped(position, axis.from),
+          weight,
+        }));
   return compute(resized(x, axes), x.dtype, ([n, c, ...at]) =>
     blend(
       x,
@@ -168,12 +182,15 @@ const antialiased =
       const widest = (a: number, b: number) => (align ? (a - 1) / Math.max(b - 1, 1) : factor ? 1 / factor : a / b);
       const count = context.derive("int", [from, to], (a, b) => 2 * Math.ceil(radius * Math.max(widest(a, b), 1)) + 1);
       const [step, width] = [spacing(axis, align), spacing(axis, align).max(1)];
-      return resample(image, dim, to, count as Int, (i, tap) => {
-        const centre = float(i).add(0.5).mul(step);
-        const source = centre.sub(width.mul(radius)).add(0.5).call("floor").max(0).add(float(tap));
-        const distance = source.add(0.5).sub(centre).div(width).call("abs");
-        const weight = source.lt(float(from)).and(distance.lt(radius)).select(filter(distance), 0);
-        return { at: clamped(source, from), weight };
+      const centre = (i: Int) => float(i).add(0.5).mul(step);
+      return resample(image, dim, axis, {
+        count: count as Int,
+        start: (i) => centre(i).sub(width.mul(radius)).add(0.5).call("floor").max(0),
+        weight(i, start, tap) {
+          const source = start.add(float(tap));
+          const distance = source.add(0.5).sub(centre(i)).div(width).call("abs");
+          return source.lt(float(from)).and(distance.lt(radius)).select(filter(distance), 0);
+        },
       });
     });
 
