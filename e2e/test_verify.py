@@ -198,3 +198,23 @@ def test_a_file_is_verified_against_saved_goldens(browser):
     assert not webpte.verify(program, (x,), expected=[np.exp(x) * 1.001], browser=browser).passed
     with pytest.raises(webpte.Error, match="without its expected outputs"):
         webpte.verify(program, (x,), browser=browser)
+
+
+def test_a_fault_is_found_in_and_before_layers_that_compute_one_row(browser, sabotage, tmp_path):
+    from webpte.verification.module import ModuleSubject
+
+    class Pooled(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.up, self.down, self.head = nn.Linear(16, 24), nn.Linear(24, 16), nn.Linear(16, 8)
+
+        def forward(self, x):
+            return self.head(self.down(self.up(x.cumsum(1)).tanh())[:, -1].sigmoid())
+
+    subject = ModuleSubject(Pooled(), (torch.randn(1, 99, 16) / 8,), None, tmp_path)
+    assert subject.check(browser, None, None).problems == []
+    plant(sabotage, subject, "tanh", SLIGHTLY_WRONG)
+    assert subject.check(browser, None, None).divergence.layer.operation.module == "up"
+    sabotage.repair()
+    plant(sabotage, subject, "cumsum", "x += 1.0;", -1)
+    assert subject.check(browser, None, None).divergence.layer.operation.op == "cumsum"

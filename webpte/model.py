@@ -78,7 +78,7 @@ class Model(Methods):
     def trace(self, *inputs: Any, method: str | None = None) -> Any:
         """Run once. Return the op of each of the method's "instructions", and the "dispatches" with their results.
 
-        A dispatch's "tensor" is the result of its "instruction", or of none if that is -1.
+        A dispatch's "tensor" is the result of its "instruction", or of none if that is -1. It may then be a "slice".
         """
         result, tensors = self._request(*self._call("trace", method, inputs))
         for dispatch, tensor in zip(result["dispatches"], tensors, strict=True):

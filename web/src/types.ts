@@ -117,8 +117,10 @@ export interface ProfiledDispatch extends DispatchInfo {
 export interface TracedDispatch extends DispatchInfo {
   /** The method's instructions that were fused into the dispatch. */
   instructions: number[];
-  /** The instruction whose result `tensor` is. */
+  /** The instruction whose result `tensor` is, or -1. */
   instruction: number;
+  /** Where `tensor` is all that is computed of the last instruction's result: the whole's shape, and its place there. */
+  slice?: { shape: number[]; start: number[] };
   tensor: OutputTensor;
 }
 

@@ -27,8 +27,10 @@ class Layers:
             node: as_result(dispatch["tensor"], node).reshape(self._golden[node].shape)
             for node, dispatch in self._dispatches.items()
         }
+        self._complete(self._golden)
         while True:
             self._local = graph.evaluate(self._start, self.stored, wide=True)
+            self._complete(self._local)
             if not (mistaken := self._mistaken()):
                 break
             self.stored = {node: tensor for node, tensor in self.stored.items() if node not in mistaken}
@@ -70,6 +72,13 @@ class Layers:
         return bool(
             (errors > (limits.l2 or 0) * right.nan_to_num(0, 0, 0).square().mean().sqrt()).double().mean() > 0.1
         )
+
+    def _complete(self, values: Values) -> None:
+        """Of a result that is computed only where it is read, takes the rest from `values`."""
+        for node, tensor in self.stored.items():
+            if (computed := self._dispatches[node].get("computed")) is not None:
+                mask = torch.from_numpy(computed).reshape(tensor.shape)
+                self.stored[node] = tensor.where(mask, values[node].to(tensor.dtype))
 
     def _mistaken(self) -> set[Node]:
         """Nodes whose supposed values are far off, though what is computed from them is right without them."""

@@ -48,13 +48,16 @@ def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: boo
         if last is not None and (pieces := _split(tensor, nodes[last], graph, golden)):
             matches |= {node: dispatch | {"tensor": piece} for node, piece in pieces.items()}
             continue
-        if dispatch["instruction"] < 0:
+        if "slice" in dispatch:
+            dispatch = _in_whole(dispatch)
+            tensor = dispatch["tensor"]
+        elif dispatch["instruction"] < 0:
             parts |= {} if last is None else {nodes[last]: dispatch}
             continue
         counted = [] if last is None else [node for node in _moved(nodes[last]) if node in by_size[tensor.size]]
         counted = [node for node in counted if golden[node].shape == tensor.shape] or counted
         searched = [node for node in by_size[tensor.size] if node not in matches] if reordered or not counted else []
-        if found := _nearest(tensor, searched, golden, CLOSE) or _nearest(tensor, counted, golden, np.inf):
+        if found := _nearest(dispatch, searched, golden, CLOSE) or _nearest(dispatch, counted, golden, np.inf):
             matches[found] = dispatch
     return Matches(matches, parts)
 
@@ -104,15 +107,26 @@ def _split(tensor: Array, member: Node, graph: Graph, golden: Values) -> dict[No
     return pieces
 
 
+def _in_whole(dispatch: Dispatch) -> Dispatch:
+    """A slice's dispatch with a tensor of the whole result's shape, and a mask of what was "computed"."""
+    part, place = dispatch["tensor"], dispatch["slice"]
+    region = tuple(slice(start, start + size) for start, size in zip(place["start"], part.shape, strict=True))
+    whole, computed = np.zeros(place["shape"], part.dtype), np.zeros(place["shape"], bool)
+    whole[region], computed[region] = part, True
+    return dispatch | {"tensor": whole, "computed": computed}
+
+
 def _moved(node: Node) -> Iterator[Node]:
     yield node
     for user in filter(is_move, node.users):
         yield from _moved(user)
 
 
-def _nearest(tensor: Array, nodes: Sequence[Node], golden: Values, within: float) -> Node | None:
+def _nearest(dispatch: Dispatch, nodes: Sequence[Node], golden: Values, within: float) -> Node | None:
     """Of equally near nodes the first, because every reader of the others then sees a replacement of it."""
-    positions = np.random.default_rng(0).integers(tensor.size, size=_SAMPLE)
+    tensor = dispatch["tensor"]
+    among = np.flatnonzero(dispatch["computed"]) if "computed" in dispatch else tensor.size
+    positions = np.random.default_rng(0).choice(among, size=_SAMPLE)
     sample = tensor.ravel()[positions].astype(np.float64)
     distances = [distance(sample, golden[node].take(torch.from_numpy(positions)).numpy()) for node in nodes]
     return nodes[int(np.argmin(distances))] if nodes and min(distances) <= within else None

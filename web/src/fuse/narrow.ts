@@ -27,7 +27,8 @@ function narrowed(x: Tensor, readers: readonly Tensor[]): Tensor | undefined {
 
   const shape = x.shape.map((size, dim) => (fixed[dim] === undefined ? size : 1));
   const element = (index: Int[]) => x.expand(index.map((i, dim) => fixed[dim] ?? i));
-  const slice = withOrigin(x.origin, () => compute(shape, x.dtype, element, { order }));
+  const hints = { order, slice: { whole: x, start: fixed.map((at) => at ?? 0) } };
+  const slice = withOrigin(x.origin, () => compute(shape, x.dtype, element, hints));
   const redirect = rewriter((node, rebuild) => {
     if (!isLoad(node) || node.def.tensor !== x) return undefined;
     const moved = (i: Int, dim: number) => (shape[dim] === 1 ? 0 : I.isIndirect(i) ? intOf(rebuild, i) : i);

@@ -1,8 +1,9 @@
 // Looks inside a run: what each dispatch is, how long it takes, and what it writes.
 import { WebPteError } from "../errors.js";
 import * as I from "../lower/int.js";
+import type { Tensor } from "../lower/tensor.js";
 import type { Dispatch } from "../plan/plan.js";
-import type { DispatchInfo } from "../types.js";
+import type { DispatchInfo, TracedDispatch } from "../types.js";
 import type { RunInput, RunTensor } from "./exchange.js";
 import { type Executable, type Resources, wordsOf } from "./executable.js";
 
@@ -14,12 +15,7 @@ export interface Run {
 
 export type Timed = DispatchInfo & { ms: number };
 
-export type Captured = DispatchInfo & {
-  /** The instructions that were fused into the dispatch, and the one whose result `tensor` is, or -1. */
-  instructions: number[];
-  instruction: number;
-  tensor: RunTensor;
-};
+export type Captured = Omit<TracedDispatch, "tensor"> & { tensor: RunTensor };
 
 const originsOf = ({ step }: Dispatch) => [...new Set(step.origins)].sort((a, b) => a.instruction - b.instruction);
 
@@ -110,6 +106,13 @@ function toRowMajor<T extends Float32Array | Int32Array>(
   return result;
 }
 
+function sliceOf({ source }: Tensor, unknowns: readonly number[]): Pick<Captured, "slice"> {
+  if (source.kind !== "computed" || !source.slice?.whole.isResult) return {};
+  const { whole, start } = source.slice;
+  const values = (sizes: readonly I.Int[]) => sizes.map((size) => I.valueIn(size, unknowns));
+  return { slice: { shape: values(whole.shape), start: values(start) } };
+}
+
 export async function captureDispatches(
   { gpu, staging, status }: Resources,
   { executable, unknowns, inputs }: Run,
@@ -145,7 +148,8 @@ export async function captureDispatches(
     const result = target.origin ? target : target.source.kind === "written" ? target.source.base : undefined;
     const data = toRowMajor(wordsOf(target, bytes), info.shape, layout.order(target));
     const instruction = result?.isResult ? (result.origin?.instruction ?? -1) : -1;
-    captured.push({ ...info, instructions, instruction, tensor: { shape: info.shape, dtype: target.dtype, data } });
+    const tensor = { shape: info.shape, dtype: target.dtype, data };
+    captured.push({ ...info, instructions, instruction, ...sliceOf(target, unknowns), tensor });
     start = i + 1;
   }
   return captured;

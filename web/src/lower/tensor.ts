@@ -29,6 +29,8 @@ export interface Hints {
   unpacks?: boolean;
   /** It is the softmax of `scores` along `dim`. */
   softmax?: { scores: Tensor; dim: number };
+  /** It is all that is read of `whole`, from the index `start` on. */
+  slice?: { whole: Tensor; start: readonly Int[] };
 }
 
 export type Computed = { kind: "computed"; vars: readonly Var[]; index: readonly Int[]; value: Expr } & Hints;
