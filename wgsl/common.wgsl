@@ -8,7 +8,7 @@ fn group_index(id: vec3u) -> i32 {
 // A thread's (x, y) in a grid `width` wide, with neighbouring threads paired along y. NVIDIA serves a warp's read of
 // vectors in half the time where threads that are one or two apart read the same one.
 // Kernels take these numbers modulo their bounds again, in the very function that indexes workgroup memory. Chrome
-// clamps each index that it can't prove in range within one function, which costs a gemm a seventh of its time.
+// clamps each index that it can't prove in range within one function, which costs a gemm about a tenth of its time.
 fn grid_position(thread: u32, width: u32, height: u32) -> vec2u {
   let pair = 2 - height % 2;
   return vec2u(thread / pair % width, (thread % pair + thread / (pair * width) * pair) % height);

@@ -60,14 +60,14 @@ def _examine(trial: Trial, entry: Entry) -> None:
 
 def plans_and_kernels(trial: Trial) -> None:
     for entry in trial.entries:
-        if not (entry.side.peer or entry.side.twin):
+        if entry.side.is_own:
             with trial.recorded(f"{entry.side}, plan and kernels"):
                 _examine(trial, entry)
 
 
 def repeatability(trial: Trial) -> None:
     for entry in trial.entries:
-        if not (entry.side.peer or entry.side.twin):
+        if entry.side.is_own:
             with trial.recorded(f"{entry.side}, repeats"):
                 differing = entry.frame.call("countDiffering", repeats=trial.settings.identical)
                 entry.facts["identical"] = {"runs": trial.settings.identical, "differing": differing}

@@ -50,6 +50,11 @@ class Side:
     #: Another workload, whose files it runs.
     twin: str | None = None
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it is webpte on the workload's own file."""
+        return not (self.peer or self.twin)
+
     def __str__(self) -> str:
         if self.peer:
             return f"ORT {self.peer['form']}{'' if self.peer['capture'] else ', no capture'}"

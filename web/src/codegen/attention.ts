@@ -123,10 +123,10 @@ export function attentionKernels(product: Product, surroundings: Surroundings): 
   const keys = extentOf(product.sum.def.vars);
   const shape = { batches, queries, keys: I.typical(keys), keyFeatures, valueFeatures };
   const tilingFor = (count: number) => chooseAttention({ ...shape, keys: count }, surroundings.profile);
-  const [few, many] = [tilingFor(Math.min(I.typical(keys), FEW_KEYS)), tilingFor(I.highest(keys))];
-  const staysPut =
-    I.lowest(keys) > FEW_KEYS || I.highest(keys) <= FEW_KEYS || queries > FEW_QUERIES || few.parts === many.parts;
-  if (staysPut) return withTiling(product, tilingFor(shape.keys), shape, surroundings);
+  const inOneForm = () => withTiling(product, tilingFor(shape.keys), shape, surroundings);
+  if (queries > FEW_QUERIES || I.lowest(keys) > FEW_KEYS || I.highest(keys) <= FEW_KEYS) return inOneForm();
+  const [few, many] = [tilingFor(Math.min(shape.keys, FEW_KEYS)), tilingFor(I.highest(keys))];
+  if (few.parts === many.parts) return inOneForm();
   // Both forms are in the plan, and one has an empty grid in each run, so that a growing cache compiles nothing.
   const isLong = I.min(I.max(I.sub(keys, FEW_KEYS), 0), 1);
   const onlyIf = (on: Int) => (kernel: Kernel) => ({ ...kernel, groups: I.mul(kernel.groups, on) });

@@ -110,7 +110,7 @@ export class Staging {
     const found = this.idle.findIndex((buffer) => buffer.size >= size);
     if (found >= 0) return this.idle.splice(found, 1)[0];
     this.idle.shift()?.destroy();
-    const roomy = Math.min(4 * size, size + STAGING_ROOM, Math.max(this.gpu.limits.largestBinding, size));
+    const roomy = Math.min(4 * size, size + STAGING_ROOM, this.gpu.limits.largestBinding);
     return this.gpu.device.createBuffer({ size: roomy, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
   }
 
