@@ -1,11 +1,13 @@
 // Joins linears that read the same input, such as an attention's three projections, into one wider product.
+
+import { joinPieces } from "../lower/cat.js";
 import { type Expr, fold, load, named } from "../lower/expr.js";
 import type { Int, Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
-import { floats } from "../lower/pointwise.js";
+import { filled, floats } from "../lower/pointwise.js";
 import { bind, isLoad, isReduction, type Load, loadsOf, rewriter, substitute } from "../lower/rewrite.js";
 import { compute, range, Tensor, withOrigin } from "../lower/tensor.js";
-import { filled, joinPieces, narrow } from "../lower/views.js";
+import { narrow } from "../lower/views.js";
 import type { Dependencies } from "./order.js";
 import type { Properties } from "./properties.js";
 import { sidesOf } from "./roles.js";

@@ -1,5 +1,6 @@
 // Products that sum over a dimension. Which kernel runs one is decided later, from the shape of the expression.
 import type { DType } from "../graph/graph.js";
+import { broadcastShapes, sameSize } from "./dimensions.js";
 import { arithmetic, checkAgainst, isFloat, typeOf, wrap } from "./dtypes.js";
 import { type Expr, float, fold, int } from "./expr.js";
 import { isEqual, isLess } from "./guards.js";
@@ -9,7 +10,7 @@ import type { Scalar } from "./op.js";
 import { floats, pointwise, scalar } from "./pointwise.js";
 import { any, LONG_SUM, softmax } from "./reduce.js";
 import { compute, range, type Tensor } from "./tensor.js";
-import { broadcastShapes, broadcastTo, sameSize, transpose, view } from "./views.js";
+import { broadcastTo, transpose, view } from "./views.js";
 
 /** Plans are tuned for one row, for up to this many, or for more: within a class, a new size compiles nothing. */
 export const FEW_ROWS = 1024;

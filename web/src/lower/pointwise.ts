@@ -1,10 +1,12 @@
-// Broadcasting and type promotion for elementwise ops, written once.
+// Elementwise tensors, with broadcasting and type promotion written once.
 import type { DType } from "../graph/graph.js";
-import { isFloat, typeOf, widest, wrap } from "./dtypes.js";
+import { broadcastShapes } from "./dimensions.js";
+import { cast, isFloat, typeOf, widest, wrap } from "./dtypes.js";
 import { constant, type Expr, HostFloat, host, INT_MAX, INT_MIN, int, type Type } from "./expr.js";
+import type { Int } from "./int.js";
 import type { Scalar } from "./op.js";
 import { compute, Tensor } from "./tensor.js";
-import { broadcastShapes, broadcastTo } from "./views.js";
+import { broadcastTo } from "./views.js";
 
 export type Operand = Tensor | Scalar;
 
@@ -42,3 +44,15 @@ export function pointwise(
 /** A float32 intermediate result. */
 export const floats = (operands: readonly Operand[], element: (...values: Expr[]) => Expr): Tensor =>
   pointwise("float32", operands, element);
+
+export function convert(x: Tensor, dtype: DType): Tensor {
+  if (x.dtype === dtype) return x;
+  return compute(x.shape, dtype, (index) => {
+    const value = x.at(index);
+    // Exports turn Python scalars into casts of 0-d constants, but PyTorch computes with the scalar unrounded.
+    return x.rank === 0 && value.constant !== undefined && isFloat(dtype) ? value : cast(value, dtype);
+  });
+}
+
+export const filled = (shape: readonly Int[], dtype: DType, value: number): Tensor =>
+  compute(shape, dtype, () => constant(value, typeOf(dtype)));

@@ -1,5 +1,6 @@
 // Affine quantization: `real = (integer - zero) * scale`, with one scale and zero point for each block of elements.
 import type { DType } from "../graph/graph.js";
+import { wrapDim } from "./dimensions.js";
 import { constant, int } from "./expr.js";
 import { demand, isEqual, isLess, showShape } from "./guards.js";
 import type { Int } from "./int.js";
@@ -7,7 +8,7 @@ import * as I from "./int.js";
 import { commonType, floats, type Operand, pointwise } from "./pointwise.js";
 import { reduce } from "./reduce.js";
 import { compute, inputsOf, range, Tensor } from "./tensor.js";
-import { narrow, reshape, view, wrapDim } from "./views.js";
+import { narrow, reshape, view } from "./views.js";
 
 export interface Levels {
   scale: Operand;

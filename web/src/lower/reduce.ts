@@ -1,5 +1,6 @@
 // Reductions along dimensions, and the softmax and moments that are made of them.
 import type { DType } from "../graph/graph.js";
+import { wrapDim } from "./dimensions.js";
 import { type Expr, float, fold, identity, int, type Reducer } from "./expr.js";
 import { isLess } from "./guards.js";
 import type { Int } from "./int.js";
@@ -7,7 +8,7 @@ import * as I from "./int.js";
 import type { Scalar } from "./op.js";
 import { floats, pointwise } from "./pointwise.js";
 import { compute, range, type Tensor } from "./tensor.js";
-import { permute, reshape, view, wrapDim } from "./views.js";
+import { permute, reshape, view } from "./views.js";
 
 export type Dims = number | readonly number[] | undefined;
 

@@ -6,9 +6,9 @@ import { isEqual } from "./guards.js";
 import type { Int } from "./int.js";
 import * as I from "./int.js";
 import type { Context } from "./op.js";
-import { floats, pointwise } from "./pointwise.js";
+import { convert, filled, floats, pointwise } from "./pointwise.js";
 import { compute, stored, type Tensor } from "./tensor.js";
-import { convert, filled, reshape, select } from "./views.js";
+import { reshape, select } from "./views.js";
 
 export type Combiner = "add" | "mul" | "max" | "min";
 

@@ -21,7 +21,8 @@ const ON_INDICES: Record<string, (a: I.Int, b: I.Int) => I.Int> = { add: I.add, 
 
 const fits = (x: I.Int): boolean => I.lowest(x) >= INT_MIN && I.highest(x) <= INT_MAX;
 
-const hasExactReciprocal = (x = 0): boolean => Number.isInteger(Math.log2(x)) && Math.abs(Math.log2(x)) < 126;
+/** A power of two that float32 holds, as it does the inverse. */
+export const hasExactReciprocal = (x = 0): boolean => Number.isInteger(Math.log2(x)) && Math.abs(Math.log2(x)) < 126;
 
 function simplifyIndices(name: string, a: I.Int, b: I.Int): Expr | undefined {
   const arithmetic = ON_INDICES[name.replace(/_fits$/, "")]?.(a, b);

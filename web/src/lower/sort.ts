@@ -2,14 +2,15 @@
 import { allOf, type Expr, fold, INT_MAX, int, op } from "./expr.js";
 import type { Int } from "./int.js";
 import * as I from "./int.js";
+import { filled } from "./pointwise.js";
 import { reduce } from "./reduce.js";
 import { isLoad } from "./rewrite.js";
 import { countPassing, SMALL_WORK } from "./scan.js";
 import { compute, stored, Tensor, type Write, write } from "./tensor.js";
-import { broadcastTo, filled, narrow, reshape, transpose, view } from "./views.js";
+import { broadcastTo, narrow, reshape, transpose, view } from "./views.js";
 
 /** The same elements, equal at every read. Floats that two kernels compute may differ in the last bit. */
-export function settled(x: Tensor): Tensor {
+export function frozen(x: Tensor): Tensor {
   const inMemory = ({ source }: Tensor): boolean =>
     source.kind !== "computed" || !!source.keep || (isLoad(source.value) && inMemory(source.value.def.tensor));
   return inMemory(x) ? x : stored(x);
@@ -24,7 +25,7 @@ export const sortKey = (x: Expr): Expr => (x.type === "f32" ? op("sort_key", "i3
 
 /** The extremes along `dim`, and where each first occurs. A NaN beats every number. */
 export function findExtreme(reducer: "max" | "min", given: Tensor, dim: number): [values: Tensor, positions: Tensor] {
-  const x = settled(given);
+  const x = frozen(given);
   const values = reduce(reducer, x, [dim]);
   const best = broadcastTo(values, x.shape);
   const candidates = compute(x.shape, "int32", (index) =>
@@ -89,7 +90,7 @@ function leastPositions(keys: Tensor, count: Int): Tensor {
 /** The first `count` elements along `dim` in sorted order, and their positions. Equal elements keep their order. */
 export function sorted(given: Tensor, dim: number, descending: boolean, count?: Int): [Tensor, Tensor] {
   if (given.rank === 0) return [given, filled([], "int64", 0)];
-  const x = transpose(settled(given), dim, -1);
+  const x = transpose(frozen(given), dim, -1);
   const length = given.shape[dim];
   const shape = x.shape.with(-1, count ?? length);
   if (shape.includes(0))

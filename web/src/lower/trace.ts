@@ -9,10 +9,11 @@ import * as I from "./int.js";
 import { nextId } from "./intern.js";
 import type { Context, Scalar, Traced } from "./op.js";
 import { OPS } from "./ops/index.js";
+import { convert, filled } from "./pointwise.js";
 import { isLoad } from "./rewrite.js";
 import { Tensor, withOrigin } from "./tensor.js";
 import { type RunFacts, type Slot, scalarIn, Unknowns } from "./unknowns.js";
-import { convert, filled, view } from "./views.js";
+import { view } from "./views.js";
 
 export interface TraceOptions {
   largestBinding: number;

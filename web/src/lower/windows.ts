@@ -1,5 +1,6 @@
 // Sliding windows over the trailing dimensions of a tensor: convolution and pooling, in any number of dimensions.
 import type { DType } from "../graph/graph.js";
+import { sameSize } from "./dimensions.js";
 import { allOf, type Expr, int, type Operand, within } from "./expr.js";
 import { concrete, demand, isLess, showShape } from "./guards.js";
 import type { Int } from "./int.js";
@@ -7,7 +8,7 @@ import * as I from "./int.js";
 import { contract } from "./matmul.js";
 import { pointwise } from "./pointwise.js";
 import { range, type Tensor } from "./tensor.js";
-import { reshape, sameSize, unsqueeze } from "./views.js";
+import { reshape, unsqueeze } from "./views.js";
 
 export interface Window {
   kernel: readonly number[];

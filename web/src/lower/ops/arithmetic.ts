@@ -3,10 +3,9 @@ import type { DType } from "../../graph/graph.js";
 import { arithmetic, isInteger, isWide, narrow, OVERFLOW } from "../dtypes.js";
 import { type Expr, INT_MAX, INT_MIN } from "../expr.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
-import { commonType, type Operand, pointwise } from "../pointwise.js";
+import { commonType, convert, type Operand, pointwise } from "../pointwise.js";
 import { isLoad } from "../rewrite.js";
 import { Tensor } from "../tensor.js";
-import { convert } from "../views.js";
 
 /** An op that computes in its result's type. */
 export const elementwise =

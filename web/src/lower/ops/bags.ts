@@ -1,12 +1,14 @@
 // Sums of an embedding's rows: bags of them, and the gradient of the table.
+
+import { checkedIndex } from "../dimensions.js";
 import { type Expr, INT_MAX, int } from "../expr.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, OpTable } from "../op.js";
-import { floats, pointwise } from "../pointwise.js";
+import { filled, floats, pointwise } from "../pointwise.js";
 import { type Combiner, countPassing } from "../scan.js";
 import { compute, overwrite, stored, type Tensor, write } from "../tensor.js";
-import { checkedIndex, filled, reshape, unsqueeze } from "../views.js";
+import { reshape, unsqueeze } from "../views.js";
 import { embedding } from "./indexing.js";
 import { combining } from "./scatter.js";
 

@@ -6,9 +6,9 @@ import { demand, isEqual, isLess } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, OpTable, Scalar } from "../op.js";
-import { commonType, type Operand, scalar } from "../pointwise.js";
+import { commonType, convert, type Operand, scalar } from "../pointwise.js";
 import { compute, Tensor } from "../tensor.js";
-import { broadcastTo, convert } from "../views.js";
+import { broadcastTo } from "../views.js";
 
 function full({ dtype }: Context, shape: readonly Int[], value: Operand): Tensor {
   if (value instanceof Tensor) return broadcastTo(value, shape);

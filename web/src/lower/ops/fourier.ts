@@ -1,5 +1,6 @@
 // Discrete Fourier transforms of any length. A complex tensor has a last dimension of 2: real and imaginary.
 import { WebPteError } from "../../errors.js";
+import { wrapDim } from "../dimensions.js";
 import { type Expr, float, fold, int } from "../expr.js";
 import { concrete } from "../guards.js";
 import type { Int } from "../int.js";
@@ -7,7 +8,7 @@ import * as I from "../int.js";
 import type { OpTable } from "../op.js";
 import { floats } from "../pointwise.js";
 import { compute, range, stored, type Tensor } from "../tensor.js";
-import { narrow, permute, reshape, select, transpose, wrapDim } from "../views.js";
+import { narrow, permute, reshape, select, transpose } from "../views.js";
 
 /** A pass sums this many terms if the length allows it. Past the largest prime, a convolution is cheaper. */
 const [RADIX, LARGEST_PRIME] = [16, 127];

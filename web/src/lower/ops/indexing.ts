@@ -1,12 +1,15 @@
 // Reads at positions that another tensor holds.
+
+import { broadcastShapes, checkedIndex, wrapDim } from "../dimensions.js";
 import { int } from "../expr.js";
 import { demand, isEqual, isLess, showShape } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, OpTable } from "../op.js";
+import { filled } from "../pointwise.js";
 import { nonzeroPositions } from "../scan.js";
 import { compute, range, type Tensor } from "../tensor.js";
-import { broadcastShapes, broadcastTo, checkedIndex, filled, reshape, view, wrapDim } from "../views.js";
+import { broadcastTo, reshape, view } from "../views.js";
 
 export type Indices = readonly (Tensor | undefined)[];
 

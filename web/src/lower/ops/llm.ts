@@ -1,13 +1,15 @@
 // ExecuTorch's ops for language models. Their tensors are [batch, length, heads, features].
 import type { DType } from "../../graph/graph.js";
+import { checkedIndex } from "../dimensions.js";
 import { type Expr, int } from "../expr.js";
 import { demand, isLess } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import { attention } from "../matmul.js";
 import type { Context, OpTable, Scalar } from "../op.js";
+import { filled } from "../pointwise.js";
 import { compute, overwrite, type Tensor, write } from "../tensor.js";
-import { broadcastTo, checkedIndex, filled, narrow, reshape, select, transpose, unsqueeze } from "../views.js";
+import { broadcastTo, narrow, reshape, select, transpose, unsqueeze } from "../views.js";
 
 /** The Vulkan forms may hold a position in a tensor. */
 const positionOf = ({ read }: Context, start: Int | Tensor): Int =>

@@ -1,10 +1,12 @@
 // Elementwise functions of floats. Those that WGSL lacks, or gives too loosely, are in `wgsl/math.wgsl`.
+
+import { wrapDim } from "../dimensions.js";
 import type { Expr } from "../expr.js";
 import * as I from "../int.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
 import { type Operand, pointwise } from "../pointwise.js";
 import type { Tensor } from "../tensor.js";
-import { narrow, wrapDim } from "../views.js";
+import { narrow } from "../views.js";
 import { elementwise } from "./arithmetic.js";
 
 const formula = (element: (...values: Expr[]) => Expr): Op => elementwise((_, ...values) => element(...values));

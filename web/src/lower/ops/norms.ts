@@ -4,10 +4,10 @@ import { float } from "../expr.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, OpTable, Scalar, Traced } from "../op.js";
-import { floats, type Operand, pointwise } from "../pointwise.js";
+import { filled, floats, type Operand, pointwise } from "../pointwise.js";
 import { countOf, deviation, dimsOf, mean, moments, softmax, softmaxTerms } from "../reduce.js";
 import { range, type Tensor } from "../tensor.js";
-import { filled, reshape } from "../views.js";
+import { reshape } from "../views.js";
 import { perChannel } from "../windows.js";
 
 export const lastDims = (x: Tensor, count: number): number[] => range(x.rank).slice(x.rank - count);

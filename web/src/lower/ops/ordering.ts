@@ -1,13 +1,14 @@
 // Sorting, searching and running totals.
+
+import { checkedIndex, wrapDim } from "../dimensions.js";
 import { type Expr, INT_MIN, int } from "../expr.js";
 import { demand, isLess } from "../guards.js";
 import type { Int } from "../int.js";
 import type { Context, Op, OpTable } from "../op.js";
 import { commonType, type Operand, pointwise } from "../pointwise.js";
 import { accumulated, countPassing, repeatPositions, scan } from "../scan.js";
-import { settled, sorted, sortKey } from "../sort.js";
+import { frozen, sorted, sortKey } from "../sort.js";
 import { compute, stored, type Tensor } from "../tensor.js";
-import { checkedIndex, wrapDim } from "../views.js";
 
 const cumulative =
   (combiner: "add" | "mul"): Op =>
@@ -18,7 +19,7 @@ const cumulative =
 const runningExtreme =
   (combiner: "max" | "min"): Op =>
   (_: Context, given: Tensor, dim: number) => {
-    const [x, d] = [settled(given), wrapDim(dim, given.rank)];
+    const [x, d] = [frozen(given), wrapDim(dim, given.rank)];
     const values = stored(scan(combiner, x, d));
     const records = compute(x.shape, "int32", (index) =>
       sortKey(x.at(index))

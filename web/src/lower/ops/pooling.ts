@@ -4,7 +4,7 @@ import { demand, isEqual } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, Op, OpTable } from "../op.js";
-import { settled } from "../sort.js";
+import { frozen } from "../sort.js";
 import { compute, type Tensor } from "../tensor.js";
 import { reshape } from "../views.js";
 import { coveringWindow, isInside, perDim, tapPositions, type Window, windowCounts, windowOf } from "../windows.js";
@@ -100,7 +100,7 @@ const averageGradient = (gradient: Tensor, { over, area }: Pooling): Tensor =>
 
 function maximum(given: Tensor, { under, over }: Pooling): [values: Tensor, positions: Tensor] {
   const largest = (x: Tensor) => gather("max", x, under, ({ index }) => x.at(index));
-  const x = settled(given);
+  const x = frozen(given);
   const peaks = largest(x);
   // The last NaN wins, and else the first of the largest: their codes are the position and its complement.
   const code = ({ index, at, from }: Linked): Expr => {

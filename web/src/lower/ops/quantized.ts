@@ -6,7 +6,7 @@ import type { Int } from "../int.js";
 import * as I from "../int.js";
 import { linear, matmul } from "../matmul.js";
 import type { Context, Op, OpTable } from "../op.js";
-import { floats, type Operand } from "../pointwise.js";
+import { filled, floats, type Operand } from "../pointwise.js";
 import {
   type Bounds,
   blockRanges,
@@ -21,7 +21,7 @@ import {
   unpack,
 } from "../quantize.js";
 import type { Tensor } from "../tensor.js";
-import { filled, reshape } from "../views.js";
+import { reshape } from "../views.js";
 import { embedding } from "./indexing.js";
 
 /** In the order of their ScalarType numbers. */

@@ -4,10 +4,9 @@ import { type Expr, int } from "../expr.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, OpTable, Scalar } from "../op.js";
-import { pointwise, scalar } from "../pointwise.js";
+import { filled, pointwise, scalar } from "../pointwise.js";
 import { sorted } from "../sort.js";
 import { compute, type Tensor } from "../tensor.js";
-import { filled } from "../views.js";
 
 function randomBits({ seed }: Context, shape: readonly Int[]): Tensor {
   const key = seed();

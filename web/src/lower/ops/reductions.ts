@@ -3,12 +3,12 @@ import { type Expr, int } from "../expr.js";
 import { demand, isEqual } from "../guards.js";
 import * as I from "../int.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
-import { floats } from "../pointwise.js";
+import { convert, filled, floats } from "../pointwise.js";
 import { any, countOf, type Dims, dimsOf, dropDims, mean, moments, reduce } from "../reduce.js";
 import { accumulated } from "../scan.js";
 import { findExtreme, placed } from "../sort.js";
 import { type Tensor, write } from "../tensor.js";
-import { convert, filled, reshape, unsqueeze } from "../views.js";
+import { reshape, unsqueeze } from "../views.js";
 
 function checkNotEmpty(reducer: "max" | "min", x: Tensor, dims: readonly number[]): void {
   demand(!isEqual(countOf(x, dims), 0), `there is no ${reducer}imum of no elements`);

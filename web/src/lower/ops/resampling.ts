@@ -6,6 +6,7 @@ import * as I from "../int.js";
 import type { Context, Op, OpTable } from "../op.js";
 import { floats } from "../pointwise.js";
 import { reduce } from "../reduce.js";
+import { hasExactReciprocal } from "../simplify.js";
 import { compute, stored, type Tensor } from "../tensor.js";
 import { view } from "../views.js";
 
@@ -43,9 +44,8 @@ function spacing({ from, to, factor }: Axis, alignCorners = false): Expr {
 function nearestSource(axis: Axis, i: Int, isSmall: () => boolean): Int {
   const { from, to, factor } = axis;
   const step = spacing(axis);
-  const isExact = Number.isInteger(Math.log2(step.constant ?? 0));
   // For small results, PyTorch goes by the sizes where they are equal or double, whatever the factor.
-  const times = isExact
+  const times = hasExactReciprocal(step.constant)
     ? 1 / (step.constant as number)
     : [1, 2].find((n) => isEqual(to, I.mul(from, n)) && (!factor || isSmall()));
   if (!times) return I.min(float(i).mul(step).to("i32").toIndex(INT_MAX), I.sub(from, 1));

@@ -1,11 +1,13 @@
 // Arithmetic on sizes and other scalars, which the host does.
+
+import { wrapDim } from "../dimensions.js";
 import { HostFloat } from "../expr.js";
 import { demand, isEqual, isLess } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
 import type { Tensor } from "../tensor.js";
-import { select, wrapDim } from "../views.js";
+import { select } from "../views.js";
 
 const isInt = (x: Scalar): x is Int =>
   typeof x === "number" ? Number.isInteger(x) : typeof x === "object" && !(x instanceof HostFloat);

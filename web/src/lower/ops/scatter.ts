@@ -1,27 +1,16 @@
 // Writes into part of a tensor. They happen in place where nothing needs the old contents, as in a KV cache.
 import type { DType } from "../../graph/graph.js";
+import { broadcastShapes, checkedIndex, sliceBounds, wrapDim, wrapPosition } from "../dimensions.js";
 import { arithmetic, wrap } from "../dtypes.js";
 import { type Expr, identity, int } from "../expr.js";
 import { concrete, demand, isEqual } from "../guards.js";
 import type { Int } from "../int.js";
 import * as I from "../int.js";
 import type { Context, OpTable, Scalar } from "../op.js";
-import { type Operand, pointwise } from "../pointwise.js";
+import { convert, filled, type Operand, pointwise } from "../pointwise.js";
 import { type Combiner, scan } from "../scan.js";
 import { compute, overwrite, range, stored, Tensor, type Write, write } from "../tensor.js";
-import {
-  broadcastShapes,
-  broadcastTo,
-  checkedIndex,
-  convert,
-  filled,
-  narrow,
-  reshape,
-  sliceBounds,
-  unsqueeze,
-  wrapDim,
-  wrapPosition,
-} from "../views.js";
+import { broadcastTo, narrow, reshape, unsqueeze } from "../views.js";
 import { advancedIndex, atLeast1d, checkCovers, checkMask, type Indices, isMask, withoutMasks } from "./indexing.js";
 
 export const combining =

@@ -1,6 +1,8 @@
 // Views, slices, joins and padding.
 import { WebPteError } from "../../errors.js";
 import { BYTES_PER_ELEMENT, type DType } from "../../graph/graph.js";
+import { cat } from "../cat.js";
+import { sliceBounds, wrapDim } from "../dimensions.js";
 import { isFloat, typeOf } from "../dtypes.js";
 import { allOf, int, op, within } from "../expr.js";
 import { concrete, demand, isEqual, isLess } from "../guards.js";
@@ -10,19 +12,7 @@ import type { Context, Op, OpTable, Scalar } from "../op.js";
 import { scalar } from "../pointwise.js";
 import { dimsOf, dropDims } from "../reduce.js";
 import { compute, range, type Tensor } from "../tensor.js";
-import {
-  broadcastTo,
-  cat,
-  narrow,
-  permute,
-  reshape,
-  select,
-  sliceBounds,
-  transpose,
-  unsqueeze,
-  view,
-  wrapDim,
-} from "../views.js";
+import { broadcastTo, narrow, permute, reshape, select, transpose, unsqueeze, view } from "../views.js";
 
 function split(x: Tensor, sizes: readonly Int[], dim: number): Tensor[] {
   const d = wrapDim(dim, x.rank);

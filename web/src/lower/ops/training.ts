@@ -1,4 +1,6 @@
 // The Vulkan delegate's ops for training on the device.
+
+import { checkedIndex, sameSize } from "../dimensions.js";
 import { int } from "../expr.js";
 import * as I from "../int.js";
 import { matmul } from "../matmul.js";
@@ -7,7 +9,7 @@ import { floats, pointwise } from "../pointwise.js";
 import { perBlock } from "../quantize.js";
 import { reduce, softmaxTerms } from "../reduce.js";
 import { compute, type Tensor } from "../tensor.js";
-import { checkedIndex, reshape, sameSize, transpose } from "../views.js";
+import { reshape, transpose } from "../views.js";
 import { padded } from "../windows.js";
 import { weightQ4gsw } from "./vulkan.js";
 
