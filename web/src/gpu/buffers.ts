@@ -1,4 +1,4 @@
-// The buffers that a program's plans take turns with: inputs and activations.
+// Storage buffers, and the activations that a program's plans take turns with.
 import { WebPteError } from "../errors.js";
 import type { Gpu } from "./device.js";
 
@@ -23,53 +23,6 @@ export function upload({ device }: Gpu, buffer: GPUBuffer, offset: number, data:
   const last = new Uint8Array(4);
   last.set(new Uint8Array(bytes, data.byteOffset + whole, data.byteLength - whole));
   device.queue.writeBuffer(buffer, offset + whole, last);
-}
-
-/** Below this size `writeBuffer` is as quick. Above the largest, a second copy of the inputs isn't worth its memory. */
-const SMALLEST_STAGED = 1 << 16;
-const LARGEST_STAGED = 1 << 26;
-
-/** Sends inputs through a buffer that stays mapped between runs, as `writeBuffer` touches new memory in two processes. */
-export class Inbox {
-  private buffer?: GPUBuffer;
-
-  constructor(private readonly gpu: Gpu) {}
-
-  /** Encodes the copies, and tells whether `reopen` must follow their submit. */
-  send(encoder: GPUCommandEncoder, inputs: readonly { to: GPUBuffer; data: ArrayBufferView }[]): boolean {
-    const padded = ({ byteLength }: ArrayBufferView) => 8 * Math.ceil(byteLength / 8);
-    const size = inputs.reduce((sum, { data }) => sum + padded(data), 0);
-    const worthwhile = size >= SMALLEST_STAGED && size <= LARGEST_STAGED;
-    if (worthwhile && size > (this.buffer?.size ?? 0)) {
-      this.dispose();
-      const usage = GPUBufferUsage.MAP_WRITE | GPUBufferUsage.COPY_SRC;
-      this.buffer = this.gpu.device.createBuffer({ size, usage });
-      this.reopen();
-    }
-    // It isn't mapped in a first run, or while an earlier one is on the GPU.
-    if (!worthwhile || this.buffer?.mapState !== "mapped") {
-      for (const { to, data } of inputs) upload(this.gpu, to, 0, data);
-      return false;
-    }
-    const bytes = new Uint8Array(this.buffer.getMappedRange(0, size));
-    let offset = 0;
-    for (const { to, data } of inputs) {
-      bytes.set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength), offset);
-      encoder.copyBufferToBuffer(this.buffer, offset, to, 0, padded(data));
-      offset += padded(data);
-    }
-    this.buffer.unmap();
-    return true;
-  }
-
-  reopen(): void {
-    // A buffer that fails to map is never used.
-    this.buffer?.mapAsync(GPUMapMode.WRITE).catch(() => {});
-  }
-
-  dispose(): void {
-    this.buffer?.destroy();
-  }
 }
 
 /** Runs reach the GPU one after another, so all plans can use the same activations. */

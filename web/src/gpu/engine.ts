@@ -5,10 +5,11 @@ import { missingOps } from "../lower/trace.js";
 import type { RunFacts } from "../lower/unknowns.js";
 import { compileInSteps, type Plan, type Target } from "../plan/plan.js";
 import type { PlanInfo } from "../types.js";
-import { Arena, Inbox, storageBuffer } from "./buffers.js";
+import { Arena, storageBuffer } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
 import { Executable, type Resources } from "./executable.js";
+import { Inbox } from "./inbox.js";
 import {
   type Captured,
   captureDispatches,

@@ -6,9 +6,10 @@ import { Tensor } from "../lower/tensor.js";
 import { scalarIn } from "../lower/unknowns.js";
 import { bytesFor } from "../plan/memory.js";
 import type { Plan } from "../plan/plan.js";
-import type { Arena, Inbox } from "./buffers.js";
+import type { Arena } from "./buffers.js";
 import type { Gpu } from "./device.js";
 import type { Deliver, RunInput, RunOutput, RunTensor } from "./exchange.js";
+import type { Inbox, Parcel } from "./inbox.js";
 import { Sequence } from "./sequence.js";
 import type { Copy, Staging } from "./staging.js";
 import { afterFlush } from "./wait.js";
@@ -24,8 +25,9 @@ export interface Resources {
   status: GPUBuffer;
 }
 
-/** How many dispatches the first submit holds. Each later one holds twice as many as the last. */
+/** In dispatches. Each submit holds twice as many as the last, up to a bound, since drivers time each one. */
 const FIRST_SUBMIT = 24;
+const LONGEST_SUBMIT = 192;
 
 export const wordsOf = (x: Tensor, bytes: ArrayBuffer) =>
   x.type === "f32" ? new Float32Array(bytes) : new Int32Array(bytes);
@@ -39,6 +41,9 @@ export class Executable {
   private generation = -1;
   /** The next run's commands, encoded while the last one was on the GPU. */
   private ahead?: GPUCommandBuffer[];
+  /** The runs since the commands last changed, and how many it takes before they are encoded ahead. */
+  private alike = 0;
+  private patience = 0;
 
   constructor(
     private readonly resources: Resources,
@@ -81,29 +86,37 @@ export class Executable {
     const before = this.unknowns;
     if (!before || unknowns.some((value, i) => !Object.is(value, before[i]))) {
       this.sizes = this.activationBytes(unknowns);
-      if (this.sequence.resize(unknowns)) this.ahead = undefined;
+      if (this.sequence.resize(unknowns)) this.forgetCommands();
       this.unknowns = unknowns;
     }
     arena.reserve(this.sizes);
     if (this.generation !== arena.generation) {
       for (const position of this.plan.perRun.keys()) this.sequence.bind(position, this.bufferOf, status);
-      [this.generation, this.ahead] = [arena.generation, undefined];
+      this.generation = arena.generation;
+      this.forgetCommands();
     }
+  }
+
+  /** Commands that are never submitted live until they are collected, and Safari loses the device at a thousand. */
+  private forgetCommands(): void {
+    if (this.ahead) this.patience = 2 * this.patience + 1;
+    [this.ahead, this.alike] = [undefined, 0];
   }
 
   /** Submits a run's inputs, followed by `commands`. */
   send(unknowns: readonly number[], inputs: readonly RunInput[], commands: GPUCommandBuffer[] = []): void {
     const { gpu, inbox } = this.resources;
-    const encoder = gpu.device.createCommandEncoder();
-    const onHost = this.inputs.flatMap(([position, tensor]) => {
+    const [parcels, copies]: [Parcel[], GPUCommandBuffer[]] = [[], []];
+    for (const [position, tensor] of this.inputs) {
       const [input, to] = [inputs[position], this.bufferOf(tensor)];
-      if ("data" in input) return [{ to, data: input.data as ArrayBufferView }];
-      encoder.copyBufferToBuffer(input.buffer, 0, to, 0, 4 * I.valueIn(tensor.numel, unknowns));
-      return [];
-    });
-    const closed = inbox.send(encoder, onHost);
-    gpu.device.queue.submit([encoder.finish(), ...commands]);
-    if (closed) inbox.reopen();
+      if ("data" in input) parcels.push({ to, data: input.data as ArrayBufferView });
+      else {
+        const encoder = gpu.device.createCommandEncoder();
+        encoder.copyBufferToBuffer(input.buffer, 0, to, 0, 4 * I.valueIn(tensor.numel, unknowns));
+        copies.push(encoder.finish());
+      }
+    }
+    inbox.send(parcels, [...copies, ...commands]);
   }
 
   /** All is submitted before this first awaits. */
@@ -126,7 +139,8 @@ export class Executable {
     for (const each of commands) gpu.device.queue.submit([each]);
     const reading = staging.read(encoder, copies, last, this.pace);
     await afterFlush();
-    if (this.generation === this.resources.arena.generation) this.ahead ??= this.encode();
+    if (this.alike++ >= this.patience && this.generation === this.resources.arena.generation)
+      this.ahead ??= this.encode();
     const contents = await reading;
     this.heed(contents[0]);
 
@@ -146,11 +160,12 @@ export class Executable {
     const { gpu, status } = this.resources;
     const count = this.plan.perRun.length;
     const commands: GPUCommandBuffer[] = [];
-    for (let start = 0, length = FIRST_SUBMIT; start === 0 || start < count; start += length, length *= 2) {
+    for (let start = 0, length = FIRST_SUBMIT; start === 0 || start < count; ) {
       const encoder = gpu.device.createCommandEncoder();
       if (start === 0) encoder.clearBuffer(status);
       this.sequence.encode(encoder, start, Math.min(start + length, count));
       commands.push(encoder.finish());
+      [start, length] = [start + length, Math.min(2 * length, LONGEST_SUBMIT)];
     }
     return commands;
   }

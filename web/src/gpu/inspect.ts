@@ -30,8 +30,8 @@ export const infoOf = (dispatch: Dispatch, unknowns: readonly number[]): Dispatc
   wgsl: dispatch.code,
 });
 
-/** A query set holds 4,096 timestamps. */
-const PASSES_AT_ONCE = 2048;
+/** Firefox on Metal freezes at about 700 passes in one submit. */
+const PASSES_AT_ONCE = 256;
 /** Browsers round timestamps to as much as 0.1 ms, so several runs are averaged. */
 const MOST_RUNS = 20;
 const MOST_MS = 200;

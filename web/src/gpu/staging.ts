@@ -1,4 +1,5 @@
 // Reads buffers back, through mappable ones that are kept for the next time.
+import { inChunks, USUAL_CHUNKS } from "./chunks.js";
 import type { Gpu } from "./device.js";
 import { afterFlush, type Pace, untilMapped } from "./wait.js";
 
@@ -7,20 +8,8 @@ export interface Copy {
   bytes: number;
 }
 
-/** A stretch of a copy, at `offset` in its staging buffer. */
-interface Stretch {
-  copy: number;
-  start: number;
-  bytes: number;
-  offset: number;
-}
-
-/**
- * The browser copies a mapped buffer to the page, and we copy it again. In chunks, the two copies overlap.
- * On an H100 that saves 1 ms of a 12 MB read-back, and chunks of 0.7 MB don't repay their second round trip.
- */
+/** On an H100, chunks save 1 ms of a 12 MB read-back, and those of 0.7 MB don't repay their second round trip. */
 const SMALLEST_CHUNK = 2 << 20;
-const USUAL_CHUNKS = 8;
 const MOST_IDLE = USUAL_CHUNKS + 4;
 /** A mappable buffer takes about a millisecond to make, so an output may grow this much without a new one. */
 const STAGING_ROOM = 1 << 20;
@@ -31,23 +20,6 @@ function touched(bytes: number): Uint8Array<ArrayBuffer> {
   const array = new Uint8Array(bytes);
   for (let at = 0; at < bytes; at += PAGE_BYTES) array[at] = 1;
   return array;
-}
-
-function inChunks(copies: readonly Copy[], largest: number): { size: number; stretches: Stretch[] }[] {
-  const total = copies.reduce((sum, { bytes }) => sum + bytes, 0);
-  const count = Math.min(Math.floor(total / SMALLEST_CHUNK), USUAL_CHUNKS) || 1;
-  const room = Math.min(4 * Math.ceil(total / count / 4), largest);
-  const chunks = [{ size: 0, stretches: [] as Stretch[] }];
-  for (const [copy, { bytes: length }] of copies.entries())
-    for (let start = 0; start < length; ) {
-      if (chunks[chunks.length - 1].size === room) chunks.push({ size: 0, stretches: [] });
-      const chunk = chunks[chunks.length - 1];
-      const bytes = Math.min(length - start, room - chunk.size);
-      chunk.stretches.push({ copy, start, bytes, offset: chunk.size });
-      chunk.size += bytes;
-      start += bytes;
-    }
-  return chunks;
 }
 
 export class Staging {
@@ -64,13 +36,14 @@ export class Staging {
     pace?: Pace,
   ): Promise<ArrayBuffer[]> {
     const { device, limits } = this.gpu;
-    const chunks = inChunks(copies, limits.largestBinding).map((chunk) => ({
+    const lengths = copies.map(({ bytes }) => bytes);
+    const chunks = inChunks(lengths, SMALLEST_CHUNK, limits.largestBinding).map((chunk) => ({
       ...chunk,
       buffer: this.take(chunk.size),
     }));
     for (const { buffer, stretches } of chunks)
-      for (const { copy, start, bytes, offset } of stretches)
-        encoder.copyBufferToBuffer(copies[copy].buffer, start, buffer, offset, bytes);
+      for (const { index, start, bytes, offset } of stretches)
+        encoder.copyBufferToBuffer(copies[index].buffer, start, buffer, offset, bytes);
     device.queue.submit([...before, encoder.finish()]);
     const map = ({ buffer, size }: (typeof chunks)[0], expected?: Pace) => {
       const mapped = untilMapped(device, buffer.mapAsync(GPUMapMode.READ, 0, size), expected);
@@ -80,7 +53,7 @@ export class Staging {
     try {
       const mapped = [map(chunks[0], pace)];
       await afterFlush();
-      const results = copies.map(({ bytes }) => touched(bytes));
+      const results = lengths.map(touched);
       await mapped[0];
       // Chunks that the browser is asked for together would arrive together.
       for (const chunk of chunks.slice(1)) {
@@ -90,8 +63,8 @@ export class Staging {
       for (const [i, { buffer, size, stretches }] of chunks.entries()) {
         await mapped[i];
         const contents = buffer.getMappedRange(0, size);
-        for (const { copy, start, bytes, offset } of stretches)
-          results[copy].set(new Uint8Array(contents, offset, bytes), start);
+        for (const { index, start, bytes, offset } of stretches)
+          results[index].set(new Uint8Array(contents, offset, bytes), start);
       }
       for (const { buffer } of chunks) this.giveBack(buffer);
       return results.map((result) => result.buffer);

@@ -21,7 +21,7 @@ const tensorsOf = (dispatches: readonly Dispatch[]): Tensor[] =>
 export class Weights {
   private readonly constants = new Map<string, GPUBuffer>();
   private readonly states = new Map<string, { buffer: GPUBuffer; tensor: Tensor }>();
-  /** Sent since the GPU last caught up. */
+  /** Sent since the browser last caught up. */
   private inFlight = 0;
   private readonly verdicts: Promise<unknown>[] = [];
 
@@ -147,6 +147,8 @@ export class Weights {
 
   private async settle(): Promise<void> {
     this.inFlight = 0;
+    // Firefox keeps its copy of each upload until the next submit.
+    this.gpu.device.queue.submit([]);
     await Promise.all(this.verdicts.splice(0));
   }
 
