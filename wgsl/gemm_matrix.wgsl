@@ -1,5 +1,6 @@
 // Multiplies what gemm_stages.wgsl has staged with Chromium's experimental subgroup matrices: f16 in, f32 sums.
 // Subgroups of SUBGROUP threads stand two abreast, and each keeps DOWN by ACROSS square matrices of side SIDE.
+// A subgroup is taken to be a run of consecutive threads, which drivers keep to but WGSL doesn't promise.
 // Expects those constants, DEEP (the matrices along K in a step), SHARED and store(batch, row, quad, sums).
 
 alias Sum = subgroup_matrix_result<f32, SIDE, SIDE>;

@@ -2,9 +2,9 @@
 // An expression's op `name` on values of type T calls `name_T` if this file has it, and else WGSL's own.
 // A shader gets only the functions that it uses, so each must stand alone between `fn` and its closing brace.
 
-// A constant expression may not be infinite or NaN, so these come from bits at run time.
+// For infinities and NaN. Metal's compiler drops a value that it can prove to be one, so a uniform hides them.
 fn from_bits(bits: u32) -> f32 {
-  return bitcast<f32>(bits);
+  return bitcast<f32>(bits | u32(uniform_zero()));
 }
 
 // A compiler may assume that no float is NaN or infinite, but not that of an integer.
@@ -368,7 +368,8 @@ fn round_bfloat_f32(x: f32) -> f32 {
 
 fn round_half_f32(x: f32) -> f32 {
   let rounded = select(round_bits(x, 13u), round(x * 16777216.0) / 16777216.0, abs(x) < 6.103515625e-5);
-  return select(rounded, with_sign(from_bits(0x7f800000u), x), abs(x) >= 65520.0);
+  let infinite = 0x7f800000u | (bitcast<u32>(x) & 0x80000000u);
+  return bitcast<f32>(select(bitcast<u32>(rounded), infinite, abs(x) >= 65520.0));
 }
 
 // Element `part` of a word that holds several.

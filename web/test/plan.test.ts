@@ -57,7 +57,7 @@ test("channels stay last through a resize", () => {
   assert.deepEqual(layout.order(perRun[1].target), [0, 2, 3, 1]);
 });
 
-// SwiftShader doesn't fuse a product with a sum, so it can't show what these two guard against.
+// SwiftShader doesn't fuse a product with a sum, so it can't show what the next three guard against.
 test("one kernel decides where each of an antialiased resize's windows starts", () => {
   const { atLoad, perRun } = planOf((b) => b.call("_upsample_bilinear2d_aa", b.input(1, 3, 13, 20), [5, 20], false));
   assert.equal([...atLoad, ...perRun].filter(({ code }) => code.includes("floor(")).length, 1);
@@ -67,6 +67,18 @@ test("a norm rounds a product before it takes off the mean, and a stored value n
   const rounds = (build) => planOf(build).perRun.some(({ code }) => code.includes("settled"));
   assert.ok(rounds((b) => norm(b, b.call("mul", b.input(4, 64), b.input(4, 64)), 64)));
   assert.ok(!rounds((b) => norm(b, b.input(4, 64), 64)));
+});
+
+test("attention rounds a scaled score before it takes off the peak", () => {
+  const { perRun } = planOf((b) => encoderLayer(b, b.input(512, 128), 128));
+  assert.match(perRun.find(({ name }) => name === "attention").code, /fn score\([^}]*settled/);
+});
+
+test("an infinity depends on a uniform, so that no compiler can fold it away", () => {
+  const [{ code, uniforms }] = planOf((b) => b.call("_softmax", b.input(4, 63), -1)).perRun;
+  assert.match(code, /from_bits\(0xff800000u\)/);
+  assert.match(code, /fn from_bits[^}]*uniform_zero\(\)/);
+  assert.deepEqual(uniforms, [0]);
 });
 
 test("a decomposed attention layer is a norm, one projection, attention and a product", () => {

@@ -33,7 +33,8 @@ function defineScore(shader: Shader, score: Expr, dot: Expr, [batch, rows, keys]
   const lanes = range(width).map((lane) => {
     const { bindings, inRange } = bindAxes([batch, b], [rows, row], [keys, I.add(I.mul(chunk, width), lane)]);
     const value = substitute(replacing(score, dot, named(`dots[${lane}]`, "f32")), bindings);
-    return inRange[2].select(checkedOnlyIf(value, allOf(inRange)), -Infinity);
+    // Fused with the subtraction of its peak, a huge score's scaling would leave a rounding error that overflows `exp`.
+    return inRange[2].select(checkedOnlyIf(value, allOf(inRange)).settled(), -Infinity);
   });
   const signature = "score(batch: i32, row: i32, chunk: i32, dots: vec4f) -> vec4f";
   shader.define(signature, [batchVar, rowVar, chunkVar], (emitter) => `vec4f(${emitter.values(lanes).join(", ")})`);

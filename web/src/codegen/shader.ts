@@ -92,7 +92,9 @@ export class Shader {
 
   finish(name: string, groups: Int): Kernel {
     const constants = Object.entries(this.constants).map(([key, value]) => `const ${key} = ${value};`);
-    const code = withLibrary([...this.directives, ...this.bindings(), ...constants, "", ...this.parts].join("\n"));
+    const body = withLibrary(this.parts.join("\n"));
+    const zero = body.includes("uniform_zero()") ? [`fn uniform_zero() -> i32 { return ${this.uniform(0)}; }`] : [];
+    const code = [...this.directives, ...this.bindings(), ...zero, ...constants, "", body].join("\n");
     const { uniforms, checks } = this;
     return { name, code, target: this.step.target, reads: [...this.reads.keys()], uniforms, checks, groups };
   }
