@@ -9,8 +9,11 @@ generator = Lazy("executorch.backends.webgpu.test.op_tests.generate_op_tests")
 
 
 def describe_catalog():
+    def bound(name, case, suite):
+        return getattr(suite if getattr(case, name) is None else case, name)
+
     return [
-        [op, position, case.name, suite.atol if case.atol is None else case.atol, case.rtol or suite.rtol]
+        [op, position, case.name, bound("atol", case, suite), bound("rtol", case, suite)]
         for op, suite in generator.op_test_registry.items()
         for position, case in enumerate(suite.cases)
     ]

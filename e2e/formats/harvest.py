@@ -16,8 +16,9 @@ class Enough(BaseException):
 
 
 def modules_in(package):
+    """Those that have tests. Others hold only the catalog's models."""
     found = pkgutil.walk_packages(import_module(package).__path__, f"{package}.")
-    return [module.name for module in found if ".test_" in module.name]
+    return [module.name for module in found if ".test_" in module.name and _unit_tests(import_module(module.name))]
 
 
 def _unit_tests(module):

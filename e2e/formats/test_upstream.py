@@ -12,6 +12,13 @@ from webpte.compare import Tolerance
 SHARDS = 16
 every_shard = pytest.mark.parametrize("shard", range(SHARDS))
 
+WITHOUT_PROGRAMS = {
+    # ExecuTorch can't export their ops, which test_quantized.py has under stand-ins.
+    *("test_adamw", "test_q4gsw_requant", "test_quantized_linear_backward"),
+    # These stop before they write a file.
+    *("test_rope_hf", "test_check_quant_params"),
+}
+
 
 @pytest.fixture
 def check_catalog(store, check_case, subtests):
@@ -44,8 +51,8 @@ def test_catalog(check_catalog, shard):
 def test_stand_alone_op_tests(store, check_suite, backend, lowering, most_per_test, shard, browser, monkeypatch):
     monkeypatch.setitem(vars(browser), "timeout", 1800)  # one attention is 34 GFLOP, minutes for a software adapter
     modules = listing(store, modules_in, f"executorch.backends.{backend}.test.ops")[shard::SHARDS]
-    count = 0
+    assert modules
     for module in modules:
         check_suite(lowering, harvest, module, most_per_test)
-        count += len(tolerances(store, harvest, module, most_per_test))
-    assert count, "nothing was exported"
+        exported = tolerances(store, harvest, module, most_per_test)
+        assert exported or module.rpartition(".")[2] in WITHOUT_PROGRAMS, f"{module} exported nothing"
