@@ -38,13 +38,15 @@ test-install: setup
 	$(PYTEST) -m slow e2e/test_install.py
 
 # Subgroup matrices, on a software adapter that has them. Needs Linux and micromamba.
-test-matrices: node_modules/.package-lock.json .cache/lavapipe
+test-matrices: node_modules/.package-lock.json .cache/lavapipe/installed
 	npm install --no-audit --no-fund --no-package-lock --prefix web/test/dawn
 	LD_LIBRARY_PATH=.cache/lavapipe/lib VK_DRIVER_FILES=$$(echo .cache/lavapipe/share/vulkan/icd.d/*.json) \
 	  node web/test/run.mjs web/test/dawn/matrices.test.ts
 
-.cache/lavapipe:
-	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge 'mesa-lavapipe>=26.2' libvulkan-loader
+.cache/lavapipe/installed:
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge 'mesa-lavapipe>=26.2' libvulkan-loader
+	touch $@
 
 test-firefox: setup
 	$(PYTEST) e2e/test_ops.py --browser firefox
