@@ -17,7 +17,11 @@ export class Builder {
   }
 
   call(op: string, ...args: Argument[]): Ref {
-    const ref = this.method.values.push({ kind: "tensor", dtype: "float32", shape: [] }) - 1;
+    return this.typed("float32", op, ...args);
+  }
+
+  typed(dtype: DType, op: string, ...args: Argument[]): Ref {
+    const ref = this.method.values.push({ kind: "tensor", dtype, shape: [] }) - 1;
     this.method.instructions.push({ kind: "call", op, args, outputs: [ref] });
     this.method.outputs = [{ ref }];
     return { ref };

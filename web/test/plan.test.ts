@@ -88,6 +88,27 @@ test("a decomposed attention layer is a norm, one projection, attention and a pr
   );
 });
 
+test("a norm is one dispatch, whoever reads it", () => {
+  const shared = (b) => {
+    const normed = norm(b, b.input(64, 32), 32);
+    b.call("add", linear(b, normed, 32, 32), normed);
+  };
+  assert.deepEqual(kernelsOf(shared), ["reduce", "gemm"]);
+  assert.equal(kernelsOf((b) => b.call("mean", norm(b, b.input(64, 32), 32), [0])).length, 2);
+  assert.equal(kernelsOf((b) => b.call("relu", norm(b, b.input(64, 32), 32))).length, 1);
+});
+
+test("a roll is a view", () => {
+  const roll = (b, x) => {
+    const positions = b.typed("int64", "fmod", b.typed("int64", "arange", 5, 69, 1), 64);
+    return b.call("index_select", x, 0, positions);
+  };
+  assert.deepEqual(
+    kernelsOf((b) => roll(b, linear(b, roll(b, b.input(64, 32)), 32, 32))),
+    ["gemm"],
+  );
+});
+
 test("a layer of which one row is read computes that row alone", () => {
   const pooled = (b) => b.call("select", linear(b, encoderLayer(b, b.input(512, 128), 128), 64, 128), 0, -1);
   const sizes = planOf(pooled).perRun.map(({ step }) => hint(step.target.numel));

@@ -66,6 +66,10 @@ const LARGE_FACTOR_CAT = 1 << 18;
 
 const sameVars = (a: readonly Var[], b: readonly Var[]) => a.length === b.length && a.every((v) => b.includes(v));
 
+/** Whether a kernel over `vars` keeps the GPU busy with a workgroup for each value of `perRow`. */
+const fillsDevice = (vars: readonly Var[], perRow: Expr): boolean =>
+  sizeOf(vars.filter((v) => !perRow.free.includes(v))) <= LONGEST_LONE_ROW || sizeOf(perRow.free) >= 256;
+
 class Inliner {
   private readonly uses = new Map<Tensor, Use[]>();
   private readonly inlined = new Map<Expr, Expr>();
@@ -200,11 +204,27 @@ class Inliner {
     const hosts = new Set(uses.map((use) => use.kernel)).size;
     if (ends && hosts <= MOST_HOSTS && uses.every((use) => this.isPrologue(tensor, use))) return true;
     if (ends) return uses.length === 1 && this.canHost(tensor, source, uses[0]);
+    if (this.wouldPartFromStatistics(tensor, uses)) return false;
     const oneKernel = uses.length <= MOST_READS_IN_A_KERNEL && uses.every((use) => use.kernel === uses[0].kernel);
     if (oneKernel && uses.every((use) => this.readsOnce(tensor, use))) return true;
     if (uses.every((use) => use.repeated + chainCost <= CHEAP)) return true;
     const work = uses.reduce((sum, use) => sum + I.typical(extentOf(use.scope)) * (use.repeated + chainCost), 0);
     return hosts <= MOST_HOSTS && uses.length <= MOST_READS_IN_A_KERNEL && work <= WORK_OF_A_DISPATCH;
+  }
+
+  /** Inlined where its statistics can't follow, a norm would take a dispatch for each of them, rather than one. */
+  private wouldPartFromStatistics(tensor: Tensor, uses: readonly Use[]): boolean {
+    const { statistic } = this.properties.of(tensor);
+    if (!statistic || !fillsDevice((tensor.source as Computed).vars, statistic)) return false;
+    const rows = statistic.def.tensor;
+    if (uses.every((use) => this.isPrologue(rows, use))) return false;
+    const loads = uses.map((use) => tensor.expand(use.load.def.index, statistic) as Load);
+    return uses.some(
+      (use, i) =>
+        use.kernel !== uses[0].kernel ||
+        loads[i] !== loads[0] ||
+        !this.canHost(rows, rows.source as Computed, { ...use, load: loads[i] }),
+    );
   }
 
   /** Whether it is one number, such as the norm of a lone row, that each workgroup of a product can work out first. */
@@ -220,10 +240,7 @@ class Inliner {
     const { ends, reductions } = this.properties.of(tensor);
     if (masked || when || combine || kernel.tiled || load.indirect.length > 0) return false;
     if (!load.free.every((v) => vars.includes(v)) || sizeOf(load.free) > I.hint(tensor.numel)) return false;
-    if (ends === "rows") {
-      const columns = sizeOf(vars.filter((v) => !load.free.includes(v)));
-      return sameVars(kernel.rows ?? load.free, load.free) && (columns <= LONGEST_LONE_ROW || sizeOf(load.free) >= 256);
-    }
+    if (ends === "rows") return sameVars(kernel.rows ?? load.free, load.free) && fillsDevice(vars, load);
     if (kernel.rows || scope.length !== vars.length || !sameVars(load.free, vars)) return false;
     if (reductions.length === 0) return true;
     // Seen through the reader's indices, the product must still have its rows and columns.

@@ -1,8 +1,8 @@
 // What can be said of each tensor from its inputs alone, before anything is fused.
 import type { Expr } from "../lower/expr.js";
 import * as I from "../lower/int.js";
-import { isLoad, isReduction, nodesOf, type Reduction, rewriter } from "../lower/rewrite.js";
-import { expressionsOf, perSource, type Tensor, writesOf } from "../lower/tensor.js";
+import { isLoad, isReduction, type Load, nodesOf, type Reduction, rewriter } from "../lower/rewrite.js";
+import { expressionsOf, loadsIn, perSource, type Tensor, writesOf } from "../lower/tensor.js";
 import type { Dependencies } from "./order.js";
 import { isTiled } from "./roles.js";
 
@@ -62,6 +62,8 @@ export interface Property {
   checks: boolean;
   /** The packed weight that it is a wider form of. */
   packed?: Tensor;
+  /** If it is a norm or a softmax, or an epilogue of one: a read of one of its rows' statistics, at its own index. */
+  statistic?: Load;
 }
 
 export class Properties {
@@ -98,6 +100,19 @@ export class Properties {
     );
   }
 
+  /** A lone statistic doesn't count: stored apart, it costs the same dispatch as its norm would, and less traffic. */
+  private statisticOf(tensor: Tensor, chained: readonly Tensor[]): Load | undefined {
+    const [reads, numel] = [loadsIn(tensor), I.hint(tensor.numel)];
+    const own = reads.filter(({ def: { tensor: x } }) => this.of(x).ends === "rows" && I.hint(x.numel) < numel);
+    if (new Set(own.map(({ def }) => def.tensor)).size > 1) return own[0];
+    for (const { def } of reads) {
+      const { statistic } = this.of(def.tensor);
+      if (statistic && chained.includes(def.tensor) && I.hint(def.tensor.numel) === numel)
+        return def.tensor.expand(def.index, statistic) as Load;
+    }
+    return undefined;
+  }
+
   private describe(tensor: Tensor, inputs: readonly Tensor[], ownInputs: readonly Tensor[]): Property {
     const { source } = tensor;
     const numel = I.hint(tensor.numel);
@@ -123,6 +138,7 @@ export class Properties {
       chainCost: inner.reduce((sum, input) => sum + input.chainCost, cost),
       nodes,
       checks,
+      statistic: source.kind === "computed" && reductions.length === 0 ? this.statisticOf(tensor, chained) : undefined,
       packed: source.kind === "computed" && source.unpacks ? tensor : reductions.length === 0 ? packed : undefined,
     };
   }

@@ -27,6 +27,8 @@ export const hasExactReciprocal = (x = 0): boolean => Number.isInteger(Math.log2
 function simplifyIndices(name: string, a: I.Int, b: I.Int): Expr | undefined {
   const arithmetic = ON_INDICES[name.replace(/_fits$/, "")]?.(a, b);
   if (arithmetic !== undefined && fits(arithmetic)) return name in ON_INDICES ? int(arithmetic) : constant(1, "bool");
+  // This makes a view of `roll`, which exports as a gather.
+  if ((name === "fmod" || name === "remainder") && I.lowest(a) >= 0 && I.lowest(b) > 0) return int(I.mod(a, b));
   if (name !== "lt" && name !== "le" && name !== "eq") return undefined;
   const [below, above] = [I.alwaysAtMost(I.add(a, 1), b), I.alwaysAtMost(I.add(b, 1), a)];
   if (name === "eq") return a === b || below || above ? constant(+(a === b), "bool") : undefined;

@@ -97,11 +97,11 @@ export class Tensor {
     );
   }
 
-  /** The element at `index` of a computed tensor, in terms of the tensors that it is computed from. */
-  expand(index: readonly Int[]): Expr {
+  /** The element at `index` of a computed tensor, in terms of the tensors that it is computed from, or a `part` of it. */
+  expand(index: readonly Int[], part?: Expr): Expr {
     const { vars, value } = this.source as Computed;
     const varying = index.filter((_, d) => this.shape[d] !== 1);
-    return substitute(value, bind(vars, varying));
+    return substitute(part ?? value, bind(vars, varying));
   }
 }
 
