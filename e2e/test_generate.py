@@ -239,6 +239,10 @@ def test_the_cache_is_written_in_place(generator):
         ([1.5], {}, "token 1.5"),
         (None, {}, "must be a string"),
         (["hello"], {}, "must be a string"),
+        (b"hello", {}, "not bytes"),
+        ([{"role": "user", "content": [{"type": "text", "text": "Hi"}]}], {}, "Message 0 must be"),
+        ([{"role": "user", "content": "Hi"}, {"role": "user", "content": None}], {}, "Message 1 must be"),
+        ([{"role": "user", "content": object()}], {}, "not object"),
         ({"audio": [0.0]}, {}, "must be a string"),
         ([1], {"max_tokens": 0}, "maxTokens"),
         ([1], {"temperature": -1}, "temperature"),
@@ -254,6 +258,25 @@ def test_the_cache_is_written_in_place(generator):
 def test_bad_requests(generator, prompt, options, problem):
     with pytest.raises(webpte.Error, match=problem):
         generator.generate(prompt, **options)
+
+
+def test_the_tokenizer_takes_a_models_output_and_refuses_a_batch(generator):
+    texts, same, refusals = in_page(
+        generator,
+        """const { tokenizer } = generator, ids = tokenizer.encode("Hé");
+        const forms = [Int32Array.from(ids), BigInt64Array.from(ids, BigInt)];
+        const answer = (prompt, options = { maxTokens: 2 }) => all(generator.generate(prompt, options));
+        const wrong = [
+          () => tokenizer.encode(["a", "b"]), () => tokenizer.encode(5), () => tokenizer.decode([ids]),
+          () => answer(ids, null), () => answer(ids, { signal: new AbortController() }),
+        ];
+        return [
+          forms.map((each) => tokenizer.decode(each)),
+          `${await answer(forms[1])}` === `${await answer(ids)}`,
+          await Promise.all(wrong.map((call) => failure(Promise.resolve().then(call)))),
+        ];""",
+    )
+    assert (texts, same, refusals) == (["Hé"] * 2, True, ["WebPteError bad-input"] * 5)
 
 
 def test_speech(store, request):
@@ -308,6 +331,19 @@ def test_a_folder_by_its_url(served, browser, expected):
     ]
 
 
+def test_a_tokenizer_that_was_cut_short_is_not_cached(served, browser):
+    folder, url = served
+    load = 'async (url) => (await (await import("/generate.js")).loadTokenizer(url, { cache: true })).encode("a")'
+    whole = (folder / "tokenizer.json").read_bytes()
+    (folder / "tokenizer.json").write_bytes(whole[:100])
+    with pytest.raises(webpte.Error, match="not JSON"):
+        browser.evaluate(load, url)
+    is_cached = "async (url) => !!(await caches.match(`${url}/tokenizer.json`))"
+    assert not browser.evaluate(is_cached, url)
+    (folder / "tokenizer.json").write_bytes(whole)
+    assert browser.evaluate(load, url) and browser.evaluate(is_cached, url)
+
+
 SOME_MANIFEST = {"version": 1, "files": ["model.pte"], "task": "decoder", "generation": {"context": 8}}
 
 
@@ -320,6 +356,7 @@ SOME_MANIFEST = {"version": 1, "files": ["model.pte"], "task": "decoder", "gener
         ("webpte.json", json.dumps({"version": 1, "files": [], "task": "encoder"}), "generates no text"),
         ("webpte.json", json.dumps(SOME_MANIFEST | {"task": "chat"}), '"chat" as "task"'),
         ("webpte.json", json.dumps(SOME_MANIFEST | {"generation": {"context": None}}), 'null as "context"'),
+        ("webpte.json", json.dumps(SOME_MANIFEST | {"generation": {"context": 8, "banned": ["2"]}}), 'as "banned"'),
         ("tokenizer.json", "{}", "tokenizer.json can't be used"),
         ("model.pte", None, "model.pte.*404"),
     ],

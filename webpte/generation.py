@@ -113,6 +113,10 @@ def _plain(value: Any) -> Any:
     """Arrays, tensors and sets as JSON has them. It lacks inf and NaN, which the runtime then refuses as text."""
     if hasattr(value, "tolist"):
         value = value.tolist()
-    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray):
         return [_plain(item) for item in value]
+    if not isinstance(value, str | int | float | None):
+        raise Error(f"A prompt and its options hold only strings and numbers, not {type(value).__name__}.")
     return str(value) if isinstance(value, float) and not np.isfinite(value) else value

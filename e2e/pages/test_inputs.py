@@ -14,6 +14,7 @@ from table import F, torch
         "{ data: new Float32Array([0, 1, 2, 3, 4]).subarray(1), shape: [2, 2] }, new Float64Array([10, 20])",
         "[[1, 2], new Uint8Array([3, 4])], [10n, 20n]",
         "new BigInt64Array([1n, 2n, 3n, 4n]), [10, 20]",
+        "[1, 2, 3, 4], Object.assign(new Float32Array(new ArrayBuffer(8, { maxByteLength: 64 })), [10, 20])",
         "{ data: [10, 20], x: [[1, 2], [3, 4]] }",
         "{ x: [1, 2, 3, 4], data: { data: [10, 20], shape: [2] } }",
     ],
@@ -75,6 +76,9 @@ REFUSED = {
     "image": [
         ("new Image()", "the image is empty"),
         ("{ image: new ImageData(2, 2), mean: [1, 2] }", "its mean is not one number, or 3"),
+        ("{ image: new ImageData(2, 2), mean: null }", "its mean is not one number, or 3"),
+        ("{ image: new ImageData(2, 2), std: [1, 0, 1] }", "its std is 0"),
+        ("{ image: new ImageData(2, 2), means: 0.5 }", "it has the field means"),
     ],
 }
 GOOD = {

@@ -19,6 +19,7 @@ RUN = "const answer = async (...load_) => values(await (await load(...load_)).ru
         "new Blob([bytes])",
         "new File([bytes, new Uint8Array(2 ** 27)], 'too large to hold in memory')",
         "bytes.buffer",
+        "Object.assign(new Uint8Array(new SharedArrayBuffer(bytes.length)), bytes)",
         "new Uint8Array([9, ...bytes]).subarray(1)",
         "[bytes.subarray(0, 101), new Blob([bytes.subarray(101, 300)]), new Response(bytes.subarray(300))]",
     ],
@@ -34,6 +35,25 @@ def test_every_source_gives_every_weight_and_gives_it_again(js, source):
         [116, 128],
         [115, 127],
     ]
+
+
+@pytest.mark.parametrize(
+    ("work", "refusal"),
+    [
+        ("load($affine, null)", "bad-input: The second argument must be an object of options"),
+        ("load($affine, [bytes])", "bad-input: The second argument must be an object of options"),
+        ("load($affine, { data: 'a.ptd' })", "bad-input: `data` must be a list"),
+        ("load($affine, { signal: new AbortController() })", "bad-input: `signal` must be an AbortSignal"),
+        ("load($affine, { device: 'webgpu' })", "bad-input: `device` must be a GPUDevice"),
+        ("load($affine, { onProgress: true })", "bad-input: `onProgress` must be a function"),
+        ("load(response)", "bad-input: The Response has been read already"),
+        ("load((bytes.transfer(), bytes))", "bad-file: This is not an ExecuTorch .pte file: it is empty"),
+        ("load(bytes).then((model) => (bytes.transfer(), model.run([[1, 1]])))", "bad-file: The model's file can't"),
+    ],
+)
+def test_a_wrong_argument_is_named(js, work, refusal):
+    prepare = "const response = await fetch($weighted), bytes = await response.arrayBuffer();"
+    assert js(f"{prepare} return failure({work});").startswith(refusal)
 
 
 @pytest.mark.parametrize("compressed", [False, True])

@@ -1,5 +1,6 @@
 // The page that `webpte bundle` writes. It is built unminified, for the user to edit.
 import { exampleInput, formatOutput } from "../demo/examples.js";
+import { CACHE_NAME } from "../src/api/cache.js";
 import { formatSpec } from "../src/api/signature.js";
 import { type LoadOptions, load } from "../src/index.js";
 
@@ -51,8 +52,19 @@ async function openGenerator(sources: Sources) {
   };
 }
 
+/** Parts are named by their contents, so those of each earlier model would stay in the visitor's cache. */
+async function dropOldParts(sources: Sources): Promise<void> {
+  const address = (name: string) => new URL(name, location.href).href;
+  const current = Object.values(sources).flat().map(address);
+  const cache = await caches.open(CACHE_NAME);
+  for (const { url } of await cache.keys()) {
+    if (url.startsWith(address("part-")) && !current.includes(url)) await cache.delete(url);
+  }
+}
+
 async function main(): Promise<void> {
   const { sources, generates } = await (await fetch("webpte-bundle.json", { cache: "no-cache" })).json();
+  await dropOldParts(sources).catch(() => {}); // storage may be refused
   const run = await (generates ? openGenerator(sources) : openModel(sources));
   button.disabled = false;
   form.onsubmit = async (event) => {

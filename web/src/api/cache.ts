@@ -1,6 +1,6 @@
 // Downloaded files in the browser's Cache API. Storage may be missing, refused or full, and a load goes on without it.
 
-const CACHE_NAME = "webpte-v1";
+export const CACHE_NAME = "webpte-v1";
 const VALIDATORS = ["ETag", "Last-Modified"];
 const VERSION_HEADER = "Webpte-Version";
 

@@ -3,6 +3,7 @@ import { WebPteError } from "../errors.js";
 import { type ByteSource, byteSource } from "../format/source.js";
 import type { FilePart, FileSource, LoadOptions, Progress } from "../types.js";
 import { findCached, isSameVersion, putCached } from "./cache.js";
+import { plainMemory } from "./elements.js";
 
 /** A larger file stays in a Blob, which the browser keeps outside the page's memory, and is read piece by piece. */
 const MAX_BYTES_IN_MEMORY = 128 << 20;
@@ -20,9 +21,9 @@ export class Downloads {
     const parts: readonly FilePart[] = Array.isArray(file) ? file : [file];
     const pieces = await Promise.all(parts.map((part) => this.contents(part, parts.length === 1)));
     const whole = pieces.length === 1 ? pieces[0] : new Blob(pieces);
-    if (!(whole instanceof Blob)) return byteSource(whole);
     const source = explained(byteSource(whole));
-    return whole.size > MAX_BYTES_IN_MEMORY ? source : byteSource(await source.read(0, whole.size));
+    if (!(whole instanceof Blob) || whole.size > MAX_BYTES_IN_MEMORY) return source;
+    return byteSource(await source.read(0, whole.size));
   }
 
   /** Fills the cache. This waits until the files have been read as a model, as a cut-off download can look whole. */
@@ -32,13 +33,15 @@ export class Downloads {
 
   private async contents(part: FilePart, alone: boolean): Promise<Contents> {
     if (part instanceof Blob) return part;
-    if (part instanceof ArrayBuffer) return new Uint8Array(part);
-    if (ArrayBuffer.isView(part)) return new Uint8Array(part.buffer as ArrayBuffer, part.byteOffset, part.byteLength);
+    if (part instanceof ArrayBuffer || ArrayBuffer.isView(part)) return bytesOf(part);
     if (!(typeof part === "string" || part instanceof URL || part instanceof Response)) {
       throw new WebPteError(
         "bad-input",
         "A model's file must be a URL, a Response, a Blob, bytes, or a list of those.",
       );
+    }
+    if (part instanceof Response && part.bodyUsed) {
+      throw new WebPteError("bad-input", "The Response has been read already. Fetch it again, or pass its bytes.");
     }
     const transfer: Progress = { loaded: 0 };
     this.transfers.push(transfer);
@@ -107,7 +110,14 @@ export class Downloads {
   }
 }
 
-/** Reading a Blob fails if its file has changed on disk, or if the browser ran out of room for it. */
+function bytesOf(part: ArrayBuffer | ArrayBufferView): Uint8Array<ArrayBuffer> {
+  if (!part.byteLength) return new Uint8Array(); // as a buffer is once it has been transferred
+  const view = ArrayBuffer.isView(part) ? part : new DataView(part);
+  const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+  return plainMemory(bytes) as Uint8Array<ArrayBuffer>;
+}
+
+/** Reading fails if a File has changed on disk, the browser had no room for a Blob, or bytes were transferred. */
 function explained({ size, read }: ByteSource): ByteSource {
   const explain = (cause: Error) => {
     const message = `The model's file can't be read any more (${cause.message}). Load it again.`;

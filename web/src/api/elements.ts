@@ -1,5 +1,6 @@
 // Converts a caller's elements to the GPU's representation of a dtype.
 import type { Elements } from "../gpu/exchange.js";
+import { isFloat } from "../lower/dtypes.js";
 import type { DType, InputTensor } from "../types.js";
 
 /** What is wrong with an input, as the end of a sentence that names the input. */
@@ -16,7 +17,6 @@ const RANGES: Partial<Record<DType, number[]>> = {
   int64: INT32,
 };
 
-export const isFloat = (dtype: DType) => !RANGES[dtype];
 export const isByte = (dtype: DType) => dtype === "bool" || dtype === "uint8";
 export const elementCount = (shape: readonly number[]) => shape.reduce((count, size) => count * size, 1);
 export const arrayType = (dtype: DType) => (isFloat(dtype) ? Float32Array : isByte(dtype) ? Uint8Array : Int32Array);
@@ -31,10 +31,15 @@ export function isNumeric(value: unknown): value is number | bigint | boolean {
   return typeof value === "number" || typeof value === "bigint" || typeof value === "boolean";
 }
 
+/** Some of the browser's interfaces refuse memory that is shared or can grow, as WebAssembly's may. */
+export function plainMemory<T extends Elements>(data: T): T {
+  return data.buffer instanceof ArrayBuffer && !data.buffer.resizable ? data : (data.slice() as T);
+}
+
 /** Returns `data` itself if it needs no conversion. */
 export function toElements(data: InputTensor["data"], dtype: DType): Elements {
   const Type = arrayType(dtype);
-  if (data instanceof Type && dtype !== "bool" && dtype !== "int8" && dtype !== "int16") return data;
+  if (data instanceof Type && dtype !== "bool" && dtype !== "int8" && dtype !== "int16") return plainMemory(data);
   const range = RANGES[dtype];
   if (!range && ArrayBuffer.isView(data) && typeof data[0] === "number") {
     return new Float32Array(data as ArrayLike<number>);

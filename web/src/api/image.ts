@@ -1,7 +1,8 @@
 // Resizes and normalizes an image on the GPU.
 import resampleSource from "../../../wgsl/image.wgsl";
+import { isFloat } from "../lower/dtypes.js";
 import type { DType, ImageInput, ImageSource } from "../types.js";
-import { isFloat, Mismatch } from "./elements.js";
+import { Mismatch } from "./elements.js";
 import type { Scratch } from "./scratch.js";
 
 /** By tag, since a worker lacks the element classes and an iframe has its own. */
@@ -27,7 +28,7 @@ function layoutOf(shape: number[]) {
 }
 
 function perChannel(name: string, given: number | readonly number[], channels: number): number[] {
-  const values: number[] = typeof given === "number" ? Array(channels).fill(given) : Array.from(given);
+  const values: number[] = typeof given === "number" ? Array(channels).fill(given) : Array.from(given ?? []);
   if (values.length === channels && values.every(Number.isFinite)) return [...values, 1, 1, 1].slice(0, 4);
   throw new Mismatch(`its ${name} is not one number, or ${channels}`);
 }
@@ -65,7 +66,9 @@ function upload(image: ImageSource, size: [number, number], scratch: Scratch): G
 
 /** Returns one 32-bit word for each element. */
 export function imageToBuffer(input: ImageInput, shape: number[], dtype: DType, scratch: Scratch): GPUBuffer {
-  const { image, mean = 0, std = 1, fit = "cover" } = input;
+  const { image, mean = 0, std = 1, fit = "cover", shape: _, ...others } = input;
+  const [unknown] = Object.keys(others);
+  if (unknown) throw new Mismatch(`it has the field ${unknown}, and an image takes only mean, std, fit and shape`);
   const normalized = isFloat(dtype);
   if (!normalized && (dtype !== "uint8" || mean !== 0 || std !== 1)) {
     throw new Mismatch("it is an image, which fits only a float input, or a uint8 input with no mean and std");
@@ -79,6 +82,7 @@ export function imageToBuffer(input: ImageInput, shape: number[], dtype: DType, 
   // The layout of `Settings` in the kernel.
   const settings = new Float32Array(16);
   settings.set([...perChannel("mean", mean, channels), ...perChannel("std", std, channels), ...scale]);
+  if (settings.subarray(4, 8).includes(0)) throw new Mismatch("its std is 0");
   new Uint32Array(settings.buffer).set([width, height, ...steps, channels, Number(normalized)], 10);
   const texture = upload(image, size, scratch);
   const [parameters, result] = [scratch.buffer(settings.byteLength), scratch.buffer(channels * height * width * 4)];

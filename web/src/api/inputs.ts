@@ -2,19 +2,9 @@
 import { WebPteError } from "../errors.js";
 import type { RunInput } from "../gpu/exchange.js";
 import type { Method, TensorValue } from "../graph/graph.js";
+import { isFloat } from "../lower/dtypes.js";
 import type { GpuTensor, ImageInput, Inputs, InputTensor, Signature, TensorSpec, ValueSpec } from "../types.js";
-import {
-  arrayType,
-  elementCount,
-  flatten,
-  isByte,
-  isFloat,
-  isList,
-  isNumeric,
-  Mismatch,
-  show,
-  toElements,
-} from "./elements.js";
+import { arrayType, elementCount, flatten, isByte, isList, isNumeric, Mismatch, show, toElements } from "./elements.js";
 import { imageToBuffer, isImageSource } from "./image.js";
 import type { Scratch } from "./scratch.js";
 import { formatSpec, leastSize } from "./signature.js";

@@ -23,11 +23,11 @@ export class Files {
     private readonly options: LoadOptions,
   ) {}
 
-  static async open(folder: Folder, { signal, cache }: LoadOptions): Promise<Files> {
+  static async open(folder: Folder, options: LoadOptions): Promise<Files> {
     if (!folder || (typeof folder !== "string" && typeof folder !== "object"))
       throw new WebPteError("bad-input", "Give the URL of an exported folder, or an object of its files by name.");
     const isUrl = typeof folder === "string" || folder instanceof URL;
-    const files = new Files(isUrl ? inFolder(folder, [MANIFEST]) : folder, { signal, cache });
+    const files = new Files(isUrl ? inFolder(folder, [MANIFEST]) : folder, options);
     const manifest = await files.json<Manifest>(MANIFEST);
     if (manifest && (manifest.version !== VERSION || !Array.isArray(manifest.files))) {
       const problem = `${MANIFEST} has version ${JSON.stringify(manifest.version)}, and this webpte reads version ${VERSION}.`;
@@ -46,16 +46,14 @@ export class Files {
 
   async json<T extends object>(name: string): Promise<T | undefined> {
     if (!this.sources[name]) return undefined;
-    const text = new TextDecoder().decode(await loadFile(this.sources[name], this.options));
-    try {
-      return Object(JSON.parse(text));
-    } catch (cause) {
-      throw new WebPteError(
-        "bad-file",
-        `${name} is not JSON (${(cause as Error).message}). Check the file, and the folder's URL.`,
-        { cause },
-      );
-    }
+    return loadFile(this.sources[name], this.options, (bytes) => {
+      try {
+        return Object(JSON.parse(new TextDecoder().decode(bytes)));
+      } catch (cause) {
+        const message = `${name} is not JSON (${(cause as Error).message}). Check the file, and the folder's URL.`;
+        throw new WebPteError("bad-file", message, { cause });
+      }
+    });
   }
 }
 

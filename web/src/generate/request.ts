@@ -1,20 +1,16 @@
 // Checks what a caller gives to `generate`.
 import { WebPteError } from "../errors.js";
+import { demand, idsOf } from "./checks.js";
 import type { Settings } from "./settings.js";
 import type { Tokenizer } from "./tokenizer.js";
 import type { GenerateOptions, Message, Prompt, Speech } from "./types.js";
 
-function demand(condition: unknown, problem: string): asserts condition {
-  if (!condition) throw new WebPteError("bad-input", problem);
-}
-
 const isCount = (value: number) => value === Infinity || (Number.isInteger(value) && value >= 1);
-const isMessage = (item: unknown): item is Message =>
-  typeof Object(item).role === "string" && "content" in Object(item);
 /** Below this, float32 can't divide by it, and a draw is the likeliest token anyway. */
 const COLDEST = 1e-20;
 
 export function checkOptions(options: GenerateOptions, settings: Settings) {
+  demand(Object(options) === options, "generate's second argument must be an object of options.");
   const {
     maxTokens = Infinity,
     temperature = 0,
@@ -25,6 +21,7 @@ export function checkOptions(options: GenerateOptions, settings: Settings) {
   } = options;
   const { seed = Math.floor(Math.random() * 2 ** 32), signal, ...unknown } = rest;
   demand(!Object.keys(unknown).length, `generate has no option ${Object.keys(unknown).join(" or ")}.`);
+  demand(!signal || "aborted" in Object(signal), "signal must be an AbortSignal, such as a controller's `signal`.");
   demand(isCount(maxTokens), `maxTokens must be a whole number from 1, not ${maxTokens}.`);
   demand(isCount(topK), `topK must be a whole number from 1, not ${topK}.`);
   demand(Number.isFinite(temperature) && temperature >= 0, `temperature must be a number from 0, not ${temperature}.`);
@@ -38,11 +35,10 @@ export function checkOptions(options: GenerateOptions, settings: Settings) {
 }
 
 export function tokensOf(prompt: Prompt, tokenizer: Tokenizer | undefined, vocabulary: number): number[] {
-  const isIds = Array.isArray(prompt) && prompt.every((item) => typeof item === "number");
-  const isText = typeof prompt === "string" || (Array.isArray(prompt) && prompt.every(isMessage));
-  demand(isIds || isText, "The prompt must be a string, a list of { role, content }, or a list of token ids.");
-  let tokens = [...prompt] as number[];
-  if (!isIds) {
+  let tokens = idsOf(prompt);
+  if (!tokens) {
+    const isText = typeof prompt === "string" || (Array.isArray(prompt) && "role" in Object(prompt[0]));
+    demand(isText, "The prompt must be a string, a list of { role, content }, or a list of token ids.");
     demand(tokenizer, "The model came without a tokenizer.json, so the prompt must be token ids.");
     tokens = typeof prompt === "string" ? tokenizer.encode(prompt) : tokenizer.encodeChat(prompt as Message[]);
   }

@@ -22,13 +22,15 @@ const DEFAULTS = { stopTokens: [], banned: [], bannedFirst: [], start: [], langu
 
 const TASKS = ["decoder", "text-to-text", "speech-to-text"];
 
+const isToken = (item: unknown) => Number.isInteger(item) || item === "language";
+
 function checked(settings: Settings): Settings {
   const { task, context, stopTokens, banned, bannedFirst, start } = settings;
   const lists = Object.entries({ stopTokens, banned, bannedFirst, start });
   const wrong = [
     ...(TASKS.includes(task) ? [] : [["task", task]]),
     ...(Number.isInteger(context) && context > 0 ? [] : [["context", context]]),
-    ...lists.filter(([, list]) => !Array.isArray(list)),
+    ...lists.filter(([, list]) => !(Array.isArray(list) && list.every(isToken))),
   ];
   if (!wrong.length) return settings;
   const [[name, value]] = wrong;

@@ -2,6 +2,7 @@
 import { Template } from "@huggingface/jinja";
 import { Tokenizer as Rules } from "@huggingface/tokenizers";
 import { WebPteError } from "../errors.js";
+import { demand, idsOf } from "./checks.js";
 import type { Files } from "./files.js";
 import type { Message } from "./types.js";
 
@@ -24,14 +25,18 @@ export class Tokenizer {
 
   /** With the special tokens that the model expects around a text. */
   encode(text: string): number[] {
+    demand(typeof text === "string", "encode takes one string.");
     return this.#rules.encode(text).ids;
   }
 
   /** A conversation in the model's chat template, up to where the assistant's next message starts. */
   encodeChat(messages: readonly Message[]): number[] {
+    demand(Array.isArray(messages), "A conversation must be a list of { role, content }.");
+    // A template would write anything else into the prompt as JSON, or leave it out.
+    const stray = messages.findIndex((each) => typeof each?.role !== "string" || typeof each.content !== "string");
+    demand(stray < 0, `Message ${stray} must be { role, content }, both of them strings.`);
     const source = this.#config.chat_template;
-    if (typeof source !== "string")
-      throw new WebPteError("bad-input", "The model has no chat template: give a string.");
+    demand(typeof source === "string", "The model has no chat template: give a string.");
     const names = Object.keys(this.#config).filter((key) => key.endsWith("_token"));
     const tokens = Object.fromEntries(names.map((name) => [name, this.#special(name)]));
     try {
@@ -44,8 +49,10 @@ export class Tokenizer {
   }
 
   /** Without special tokens. A model may have more tokens than its tokenizer, and those have no text. */
-  decode(tokens: readonly number[]): string {
-    const known = tokens.filter((token) => this.#rules.id_to_token(token) !== undefined);
+  decode(tokens: ArrayLike<number> | ArrayLike<bigint>): string {
+    const ids = idsOf(tokens);
+    demand(ids, "decode takes one list of token ids.");
+    const known = ids.filter((token) => this.#rules.id_to_token(token) !== undefined);
     const options = { skip_special_tokens: true, clean_up_tokenization_spaces: false };
     return known.length ? this.#rules.decode(known, options) : "";
   }

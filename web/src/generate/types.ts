@@ -19,7 +19,7 @@ export interface Speech {
 }
 
 /** Text to continue or transform, a whole conversation, token ids, or speech. */
-export type Prompt = string | readonly Message[] | readonly number[] | Speech;
+export type Prompt = string | readonly Message[] | ArrayLike<number> | ArrayLike<bigint> | Speech;
 
 export interface GenerateOptions {
   /** By default there is no limit but the context. */
