@@ -1,7 +1,9 @@
 """Each fault ends in a clear error, the next load works, and nothing is left behind."""
 
 import gc
+import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -161,6 +163,48 @@ def test_a_killed_browser(pte, scratch):
     assert survivors(started) == []
     assert list(scratch.iterdir()) == []
     assert failure(own.load, pte).code == "disposed"
+
+
+def test_a_browser_that_nobody_holds_stops(pte, scratch):
+    others = set(psutil.Process().children(recursive=True))
+    model = webpte.Browser(engine="chrome").load(pte)
+    started = set(psutil.Process().children(recursive=True)) - others
+    gc.collect()
+    np.testing.assert_array_equal(model.run(X)[0], X * 2 + 1)
+    del model
+    gc.collect()
+    assert started and survivors(started) == []
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_forked_worker_is_refused_the_browser_and_does_not_keep_it_alive(pte, scratch):
+    """A DataLoader's workers, or a Pool's, may well outlive the browser."""
+
+    def work():
+        messages.put(str(failure(model.run, X)))
+        model.close()
+        own.close()
+        time.sleep(60)
+
+    forking = multiprocessing.get_context("fork")
+    messages, worker = forking.Queue(), forking.Process(target=work, daemon=True)
+    with webpte.Browser(engine="chrome") as own, own.load(pte) as model:
+        worker.start()
+        assert "belongs to the process that started it" in messages.get(timeout=30)
+        np.testing.assert_array_equal(model.run(X)[0], X * 2 + 1)
+    try:
+        assert worker.is_alive()
+        assert all(each.laddr.port != own.server.port for each in psutil.Process(worker.pid).net_connections())
+    finally:
+        worker.kill()
+        worker.join()
+
+
+def test_a_driver_that_does_not_start(monkeypatch):
+    """As when a Ctrl-C reaches it first."""
+    monkeypatch.setenv("PLAYWRIGHT_NODEJS_PATH", shutil.which("false"))
+    with pytest.raises(webpte.Error, match="driver failed to start"):
+        webpte.Browser(engine="chrome")
 
 
 HANGING = """

@@ -1,5 +1,6 @@
 """What `Model.run` takes from Python, and what it refuses."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -90,6 +91,14 @@ def test_threads_each_get_their_own_answer(models):
 
     with ThreadPoolExecutor(10) as pool:
         assert list(pool.map(error, range(1, 101))) == [0] * 100
+
+
+def test_a_model_from_a_pipe(store, browser):
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        pipe.write(sample(store, "scale").pte.read_bytes())
+    with open(reading), browser.load(f"/dev/fd/{reading}") as model:
+        np.testing.assert_array_equal(model.run(X)[0], X * 2 + 1)
 
 
 def test_paths_with_spaces_and_accents(store, browser, tmp_path):

@@ -1,13 +1,16 @@
 import asyncio
+import os
 import secrets
+import selectors
 import socket
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 from urllib.parse import quote
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import uvicorn
 from fastapi import FastAPI, HTTPException, Response, WebSocket
@@ -24,6 +27,28 @@ _BINARY = "application/octet-stream"
 _HERE = Path(__file__).resolve().parent
 # The built runtime and pages: inside the package in a wheel, and beside the sources in a checkout.
 STATIC = _HERE / "static" if _HERE.parent.name == "webpte" else _HERE.parent / "web" / "dist"
+
+_selectors: WeakSet[selectors.BaseSelector] = WeakSet()
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":  # where only the default loop starts processes, and nothing forks
+        return asyncio.new_event_loop()
+    _selectors.add(selector := selectors.DefaultSelector())
+    return asyncio.SelectorEventLoop(selector)
+
+
+def _let_go() -> None:
+    """A forked worker would hold the port open, and the pipe whose end stops the browser, for as long as it lives."""
+    with open(os.devnull, "r+b") as null:
+        for selector in _selectors:
+            for descriptor in selector.get_map() or ():
+                os.dup2(null.fileno(), cast(int, descriptor), inheritable=False)
+    _selectors.clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_let_go)
 
 
 class Server:
@@ -64,7 +89,7 @@ class Server:
             ws_ping_interval=None,
         )
         self._uvicorn = uvicorn.Server(config)
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._runner = asyncio.Runner(loop_factory=_new_loop)
         self._loop = self._runner.get_loop()
         self._thread = threading.Thread(target=self._serve, args=[listener], name="webpte-server", daemon=True)
         self._thread.start()
@@ -96,12 +121,21 @@ class Server:
             future.cancel()
 
     @property
+    def is_serving(self) -> bool:
+        """False once it is closed, and in a forked process, which lacks its thread."""
+        return self._thread.is_alive()
+
+    @property
     def is_calling_thread(self) -> bool:
         """A finalizer may find itself on the server's own thread, where `call` would wait for ever."""
         return threading.current_thread() is self._thread
 
-    def close(self) -> None:
+    def stop(self) -> None:
+        """Like `close`, but doesn't wait."""
         self._uvicorn.should_exit = True
+
+    def close(self) -> None:
+        self.stop()
         self._thread.join()
 
     def __enter__(self) -> Self:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import sys
 import weakref
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import ExitStack
@@ -30,7 +31,7 @@ _PROBE_SECONDS = 30.0
 
 
 class Browser:
-    """Starts a browser at once; `close` or a `with` block stops it. Threads may share it.
+    """Starts a browser at once; `close`, a `with` block or collecting it stops it. Threads may share it.
 
     `adapter` is "hardware", "software" or "auto" (hardware if there is any), by default from WEBPTE_ADAPTER.
     `executable` defaults to WEBPTE_CHROME, and then to the first browser found. `flags` are added to the browser's.
@@ -55,18 +56,19 @@ class Browser:
         self._may_have_gpu = remote is not None or chrome.may_have_gpu()
         self.timeout = timeout
         self._executable = None if executable is None else os.fspath(executable)
-        self._flags = list(flags)
+        self._flags = [flags] if isinstance(flags, str) else list(flags)
         self._model_ids = itertools.count()
         self._starting = asyncio.Lock()
         self._session: Session | None = None
-        self._closed = False
         self.server = Server()
+        self._closed = False
         try:
             self._call(self._live_session())
         except BaseException:
             self.close()
             raise
 
+    _closed = True  # until there is something to close
     adapter: Adapter
     version: str  # with the browser's name
     launch_options: dict[str, Any]  # for Chrome, the arguments that Playwright's `chromium.launch` took
@@ -93,12 +95,15 @@ class Browser:
         def send(call: dict[str, Any], inputs: Sequence[Any] = ()) -> Coroutine[Any, Any, tuple[Any, list[Any]]]:
             return session.request(call | {"model": model_id}, inputs, self.timeout)
 
+        def is_alive() -> bool:
+            return session.alive and self.server.is_serving
+
         def post(call: dict[str, Any]) -> None:
-            if session.alive:
+            if is_alive():
                 self.server.post(send(call))
 
         def request(call: dict[str, Any], inputs: Sequence[Any]) -> tuple[Any, list[Any]]:
-            if call["action"] in ("dispose", "closeStream") and (self.server.is_calling_thread or not session.alive):
+            if call["action"] in ("dispose", "closeStream") and (self.server.is_calling_thread or not is_alive()):
                 post(call)
                 return None, []
             return self._call(send(call, inputs))
@@ -128,10 +133,16 @@ class Browser:
         return self._call(self._call(self._live_session()).request(call, (), self.timeout))[0]
 
     def close(self) -> None:
-        if not self._closed:
+        if self._is_open:
             with self.server:
                 self._closed = True
                 self.server.call(self._stop())
+
+    def __del__(self) -> None:
+        # Its models hold it, so none is left. At exit, the browser stops as its pipe closes.
+        if not sys.is_finalizing() and self._is_open:
+            server = self.server
+            server.post(self._stop()).add_done_callback(lambda _: server.stop())
 
     def __enter__(self) -> Self:
         return self
@@ -139,22 +150,28 @@ class Browser:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def _is_open(self) -> bool:
+        return not self._closed and self.server.is_serving
+
     def _serve(self, source: Source, name: str, served: ExitStack) -> str:
         if isinstance(source, bytes | bytearray | memoryview):
             url = self.server.register(bytes(source), name)
         elif isinstance(source, str | os.PathLike):
             path = Path(source)
-            read_bytes(path, 0)  # to name the cause now, rather than as a failed download
-            url = self.server.register(path.absolute(), path.name)
+            is_file = os.path.isfile(path)  # a pipe can be read only once
+            content = read_bytes(path, 0 if is_file else -1)  # to name the cause now, rather than as a failed download
+            url = self.server.register(path.absolute() if is_file else content, path.name)
         else:
             raise Error(f"Cannot load a {type(source).__name__}: give a path, bytes or the result of webpte.export.")
         served.callback(self.server.unregister, url)
         return url
 
     def _call(self, work: Coroutine[Any, Any, T]) -> T:
-        if self._closed:
+        if not self._is_open:
             work.close()
-            raise Error("The browser is closed.", "disposed")
+            forked = "The browser belongs to the process that started it. Start another in this one."
+            raise Error("The browser is closed." if self._closed else forked, "disposed")
         return self.server.call(work)
 
     async def _stop(self) -> None:

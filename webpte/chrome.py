@@ -72,7 +72,10 @@ class Chrome(Launcher):
 
     async def open(self, url: str) -> str:
         self._driver = asyncio.create_task(async_playwright().start())
-        chromium = (await asyncio.shield(self._driver)).chromium
+        try:
+            chromium = (await asyncio.shield(self._driver)).chromium
+        except Exception as error:  # Playwright has no narrower type for it
+            raise Error(f"Playwright's driver failed to start: {error}", "browser") from error
         self._server_address = urlsplit(url).netloc
         self.options = {"args": [*(SOFTWARE_FLAGS if self.software else HARDWARE_FLAGS), *self.flags]}
         try:
@@ -91,8 +94,10 @@ class Chrome(Launcher):
 
     async def close(self) -> None:
         try:
-            if self._driver:  # it takes the browser with it
-                await (await self._driver).stop()
+            if self._driver:
+                await asyncio.wait([self._driver])
+                if not self._driver.exception():  # as a Ctrl-C causes, if it comes while the driver starts
+                    await self._driver.result().stop()  # it takes the browser with it
         finally:
             for folder in self._folders:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from webpte.demo.assets import ASSETS, FAILURE, STAGE
+from webpte.watchdog import kill_group
 
 _PERCENTAGE = re.compile(r"(\d+)%\|")  # as progress bars print it
 
@@ -48,6 +49,7 @@ class Job:
                     stderr=subprocess.STDOUT,
                     text=True,
                     errors="replace",
+                    start_new_session=True,
                 )
                 cleanup.enter_context(process)
                 self._watcher = threading.Thread(target=self._watch, args=[process, partial, cleanup.pop_all()])
@@ -59,7 +61,8 @@ class Job:
 
     def stop(self) -> None:
         if self._process:
-            self._process.kill()
+            if self._process.returncode is None:
+                kill_group(self._process)
             self._watcher.join()
 
     def _watch(self, process: "subprocess.Popen[str]", partial: Path, cleanup: ExitStack) -> None:

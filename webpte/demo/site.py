@@ -24,6 +24,11 @@ def asset_folder(cache: Path, name: str) -> Path:
     return cache / f"demo-{runtime_version()}" / name
 
 
+class _AssetFiles(StaticFiles):
+    async def check_config(self) -> None:
+        """Until the asset is made, its folder is missing, and so is each file."""
+
+
 def _find(table: dict[str, T], key: str) -> T:
     if key not in table:
         raise HTTPException(404)
@@ -43,7 +48,7 @@ def serve_demo(cache: Path, host: str = "127.0.0.1", port: int = 0) -> Iterator[
         wheel_name, wheel = build_wheel()
         wheel_path = server.register(wheel, wheel_name)
         for name in ASSETS:
-            app.mount(f"/demo/files/{name}", StaticFiles(directory=asset_folder(cache, name), check_dir=False))
+            app.mount(f"/demo/files/{name}", _AssetFiles(directory=asset_folder(cache, name), check_dir=False))
 
         @app.get("/")
         async def home() -> RedirectResponse:
