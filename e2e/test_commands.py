@@ -1,7 +1,11 @@
 """`webpte run`, `inspect`, `doctor` and `verify`."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,12 +13,14 @@ from samples import sample
 
 from webpte.cli import main
 
+ROOT = Path(__file__).resolve().parents[1]
 X = np.arange(6.0).reshape(2, 3)
 
 FACTORY = """
 import torch
 
 def make():
+    print("making the model")
     torch.manual_seed(0)
     return torch.nn.Linear(3, 4), (torch.randn(3, 3),), None, ({0: torch.export.Dim("rows", min=2, max=9)},)
 """
@@ -30,7 +36,8 @@ def webpte(store, tmp_path, monkeypatch, capsys):
 
     def run(*arguments):
         status = main(arguments)
-        return status, "".join(capsys.readouterr())
+        out, err = capsys.readouterr()
+        return status, out + err if status else out
 
     return run
 
@@ -40,6 +47,55 @@ def test_run(webpte):
     assert status == 0
     assert json.loads(printed)["outputs"] == [{"dtype": "float32", "shape": [2, 3], "data": [0, 11, 22, 33, 44, 55]}]
     np.testing.assert_array_equal(np.load("out put.npz")["output_0"], 11 * X)
+
+
+def test_run_takes_files_after_options_and_saves_a_lone_array(webpte):
+    assert webpte("run", "add é.pte", "-o", "y.npy", "x.npy", "--json", "x.npy")[0] == 0
+    np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
+
+
+@pytest.mark.parametrize("target", ["add é.pte", "./both.npz"])
+def test_run_replaces_no_file_that_it_reads(webpte, target):
+    before = Path(target).read_bytes()
+    status, printed = webpte("run", "add é.pte", "both.npz", "-o", target)
+    assert status == 1 and "which this run reads" in printed and Path(target).read_bytes() == before
+
+
+def test_run_supplies_the_inputs_that_export_fixed(webpte, browser):
+    """No array can stand for this model's string and None."""
+    pte = ROOT / "web/test/files/keywords.pte"
+    with browser.load(pte) as model:
+        x, gain, shift = np.arange(24.0).reshape(3, *model.signature()["inputs"][0]["shape"])
+        [expected] = model.run(x, "fast", None, gain, shift)
+    np.savez("three.npz", x, gain, shift)
+    assert webpte("run", str(pte), "three.npz", "-o", "y.npy")[0] == 0
+    np.testing.assert_array_equal(np.load("y.npy"), expected)
+
+
+@pytest.mark.parametrize("name", ["packed.npz", "x.npy"])
+def test_a_damaged_array_is_named(webpte, name):
+    np.savez_compressed("packed.npz", np.arange(4000.0))
+    content = Path(name).read_bytes()
+    damaged = content.replace(b"3)", b"3 ") if name == "x.npy" else content[:70] + b"\xff" * 20 + content[90:]
+    Path(name).write_bytes(damaged)
+    status, printed = webpte("run", "add é.pte", name)
+    assert status == 1 and f"{name} is not a whole" in printed
+
+
+def test_a_reader_that_stops_early_causes_no_traceback(store, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "webpte", "bundle", sample(store, "add").pte, "-o", tmp_path]
+    with open(writing) as closed:
+        done = subprocess.run(command, cwd=ROOT, stdout=closed, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.exports
+def test_a_script_that_exits_does_not_pass(webpte):
+    Path("train.py").write_text("import sys\nsys.exit(0)\n")
+    status, printed = webpte("verify", "train.py:make")
+    assert status == 1 and "sys.exit(0)" in printed
 
 
 def test_run_takes_an_archives_arrays_by_the_names_of_the_inputs(webpte):
@@ -109,13 +165,14 @@ def test_verify_tells_a_mismatch_from_a_failure_to_run(webpte, tmp_path):
 
 @pytest.mark.exports
 @pytest.mark.parametrize("source", ["model.py:make", "model.pt2"])
-def test_verify_exports_a_factory_or_a_saved_program(webpte, tmp_path, source):
+def test_verify_exports_a_factory_or_a_saved_program(webpte, tmp_path, capsys, source):
     import torch
 
     (tmp_path / "model.py").write_text(FACTORY)
     exec(FACTORY, names := {})
     model, args, _, shapes = names["make"]()
     torch.export.save(torch.export.export(model, args, dynamic_shapes=shapes), "model.pt2")
+    capsys.readouterr()
     np.save("seven.npy", np.ones((7, 3)))
     status, printed = webpte("verify", source, "--trust", "--inputs", "seven.npy", "--json")
     assert status == 0, printed

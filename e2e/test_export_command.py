@@ -145,6 +145,9 @@ def test_a_factory(browser, tmp_path):
         ("empty -o out", "config.json"),
         ("./absent -o out", "Cannot read ./absent"),
         ("absent.pt2 -o out", "no file absent.pt2"),
+        ("weights.pt -o out", "weights.pt is a file, and a model to export must be"),
+        ("exported -o out", "exported already"),
+        ("net.py:make -o exported", "belongs with the webpte.json"),
         ("net.py -o out", "net.py:make"),
         ("net.py:other -o out", "no function 'other'"),
         ("net.py:make -o out", "must return (model, args)"),
@@ -156,7 +159,10 @@ def test_refusals(arguments, problem, tmp_path, monkeypatch, capsys):
     if name in ("gpt2", "partial", "mamba"):
         config = save_shrunk(name.replace("partial", "gpt2"), tmp_path / name) / "config.json"
         config.write_text(json.dumps(json.loads(config.read_text()) | ({"n_layer": 2} if name == "partial" else {})))
-    (tmp_path / "empty").mkdir()
+    for folder in ("empty", "exported"):
+        (tmp_path / folder).mkdir()
+    for file in ("weights.pt", "exported/webpte.json"):
+        (tmp_path / file).touch()
     (tmp_path / "net.py").write_text("def make():\n    return 1\n")
     before = sorted(tmp_path.rglob("*"))
     assert export(*arguments.split()) == 1

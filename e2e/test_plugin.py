@@ -84,6 +84,15 @@ def test_workers_write_one_report_which_is_the_next_baseline(write_suite, tmp_pa
     assert result.returncode == 1 and "1 passed" in result.stdout and "grew from" in result.stdout, result.stdout
 
 
+def test_a_test_that_never_reaches_the_browser_fails_the_report(write_suite, tmp_path):
+    write_suite([2])
+    (tmp_path / "report.md").write_text("### Passed: an earlier run")
+    result = run_pytest(tmp_path, "--webpte-report", "report.html", "--webpte-executable", "/nowhere/browser")
+    assert result.returncode == 1, result.stdout
+    text = (tmp_path / "report.md").read_text()
+    assert text.startswith("### Failed: 0 of 1") and "/nowhere/browser" in text
+
+
 def test_a_remote_browser(write_suite, tmp_path, monkeypatch):
     monkeypatch.setenv("WEBPTE_ENGINE", "chrome")
     write_suite([2])

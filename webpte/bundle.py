@@ -3,20 +3,24 @@
 import hashlib
 import json
 import os
+import struct
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from webpte.errors import Error
 from webpte.exporter.manifest import MANIFEST as EXPORT_MANIFEST
 from webpte.exporter.manifest import VERSION, read_manifest
-from webpte.files import write_atomically
+from webpte.files import sole_writer, write_atomically
 from webpte.pyodide import build_wheel
 from webpte.server import STATIC
 
 MANIFEST = "webpte-bundle.json"
 _PAGE = {"index.html": "starter.html", "main.js": "starter.js"}  # the user's to edit
+# The identifier, the extended header's tag, and where that gives the start and the size of the weights.
+_HEADERS = {".pte": (b"ET", b"eh00", 24), ".ptd": (b"FT", b"FH01", 32)}
 
 Reader = Callable[[], bytes]
 
@@ -33,11 +37,16 @@ def write_bundle(model: Path, site: Path, data: Sequence[Path], part_bytes: int,
         if pyodide:
             wheel_name, wheel = build_wheel()
             readers[wheel_name] = lambda: wheel
-        parts = {name: _parts(path, part_bytes) for name, path in sources.items()}
-        for each in parts.values():
-            readers |= each
-        manifest = {"version": VERSION, "generates": generates, "sources": {n: [*each] for n, each in parts.items()}}
-        _update(site, readers, manifest)
+        with ExitStack() as opened:  # once, so that an export which replaces a file meanwhile changes no part
+            files = {name: opened.enter_context(path.open("rb")) for name, path in sources.items()}
+            for name, file in files.items():
+                _check_whole(file, Path(name).suffix)
+            parts = {name: _parts(file, part_bytes) for name, file in files.items()}
+            for each in parts.values():
+                readers |= each
+            names = {name: [*each] for name, each in parts.items()}
+            with sole_writer(site):
+                _update(site, readers, {"version": VERSION, "generates": generates, "sources": names})
     except OSError as error:
         raise Error(f"Cannot use {error.filename}: {error.strerror}.", "io") from error
     return [*readers, MANIFEST]
@@ -51,16 +60,27 @@ def _sources(model: Path, data: Sequence[Path]) -> tuple[dict[str, Path], bool]:
         sources = {name: model / name for name in ["model.pte", *exported["files"], EXPORT_MANIFEST]}
         generates = "generation" in exported
     weights = {f"data-{position}.ptd": path for position, path in enumerate(data)}
-    for path, kind, mark in [(sources["model.pte"], ".pte", b"ET"), *((path, ".ptd", b"FT") for path in data)]:
-        if _read(path, 4, 2) != mark:
-            raise Error(f"{path} is not an ExecuTorch {kind} file. `webpte inspect` says what it is.", "bad-file")
     return sources | weights, generates
 
 
-def _read(path: Path, offset: int, size: int) -> bytes:
-    with path.open("rb") as file:
-        file.seek(offset)
-        return file.read(size)
+def _check_whole(file: BinaryIO, kind: str) -> None:
+    """As far as the header tells: a wrong file would otherwise replace a site that works."""
+    if kind not in _HEADERS:
+        return
+    mark, tag, position = _HEADERS[kind]
+    head = _read(file, 0, 48).ljust(48, b"\0")
+    if head[4:6] != mark:
+        raise Error(f"{file.name} is not an ExecuTorch {kind} file. `webpte inspect` says what it is.", "bad-file")
+    # The header of an older .pte ends before the size.
+    has_size = head[8:12] == tag and 8 + int.from_bytes(head[12:16], "little") >= position + 16
+    needed = sum(struct.unpack_from("<QQ", head, position)) if has_size else 0
+    if (size := file.seek(0, os.SEEK_END)) < needed:
+        raise Error(f"{file.name} is truncated: it has {size} of {needed} bytes. Export or copy it again.", "bad-file")
+
+
+def _read(file: BinaryIO, offset: int, size: int) -> bytes:
+    file.seek(offset)
+    return file.read(size)
 
 
 def _digest(path: Path) -> str | None:
@@ -70,9 +90,9 @@ def _digest(path: Path) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _parts(path: Path, part_bytes: int) -> dict[str, Reader]:
+def _parts(file: BinaryIO, part_bytes: int) -> dict[str, Reader]:
     """Named by content, so that no cache can mix the parts of two versions."""
-    readers = [partial(_read, path, offset, part_bytes) for offset in range(0, path.stat().st_size, part_bytes)]
+    readers = [partial(_read, file, offset, part_bytes) for offset in range(0, file.seek(0, os.SEEK_END), part_bytes)]
     return {f"part-{n}-{hashlib.sha256(read()).hexdigest()[:16]}.bin": read for n, read in enumerate(readers)}
 
 
@@ -86,9 +106,15 @@ def _update(site: Path, readers: dict[str, Reader], manifest: dict[str, Any]) ->
     edited_page = foreign & _PAGE.keys() & earlier.keys()
     if clashes := sorted(foreign & digests.keys() - edited_page):
         raise Error(f"{site} already holds {', '.join(clashes)}. Move that away, or choose another folder.", "io")
-    for name, read in readers.items():
-        if name not in edited_page and found.get(name) != digests[name]:
-            write_atomically(site / name, read())
-    write_atomically(site / MANIFEST, json.dumps(manifest | {"written": digests}, indent=1).encode())
+    written = json.dumps(manifest | {"written": digests}, indent=1).encode()
+    try:
+        for name, read in reversed(readers.items()):  # the parts first, which change nothing until they are listed
+            if name not in edited_page and found.get(name) != digests[name]:
+                write_atomically(site / name, read())
+        write_atomically(site / MANIFEST, written)
+    finally:
+        if _digest(site / MANIFEST) != hashlib.sha256(written).hexdigest():  # no later bundle would know of these
+            for name in digests.keys() - found.keys():
+                (site / name).unlink(missing_ok=True)
     for name in found.keys() - digests.keys() - foreign:
         (site / name).unlink()

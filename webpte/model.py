@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from webpte.errors import Error
-from webpte.tensors import to_numpy
+from webpte.tensors import in_order, to_numpy
 
 Request = Callable[[dict[str, Any], Sequence[Any]], tuple[Any, list[Any]]]
 
@@ -27,6 +27,18 @@ class Methods:
     def input_names(self, method: str | None = None) -> list[str | None]:
         """None where the file records no name."""
         return [spec.get("name") for spec in self.signature(method)["inputs"]]
+
+    def arrange(self, values: Mapping[str, Any], method: str | None = None) -> list[Any]:
+        """The inputs in order, from values that are named or in order. Those that export fixed may be left out."""
+        names, fixed = self.input_names(method), self._fixed(method)
+        if len(values) != len(names) - len(fixed):
+            return in_order(values, names)
+        given = iter(in_order(values, [name for position, name in enumerate(names) if position not in fixed]))
+        return [fixed[position] if position in fixed else next(given) for position in range(len(names))]
+
+    def _fixed(self, method: str | None) -> dict[int, Any]:
+        specs = self.signature(method)["inputs"]
+        return {position: spec["value"] for position, spec in enumerate(specs) if spec["kind"] == "constant"}
 
     def _call(
         self, action: str, method: str | None, inputs: Sequence[Any], named: Mapping[str, Any] | None = None

@@ -44,9 +44,16 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
     report = yield
-    if results := item.stash.get(_RESULTS, None):
+    results = item.stash.get(_RESULTS, [])
+    is_ours = "webpte_assert" in getattr(item, "fixturenames", ())
+    if is_ours and report.failed and call.excinfo and call.when != "teardown" and not results:
+        from webpte.report import CaseResult
+
+        # Without this case, the report would say that all passed, or an earlier run's would stay in its place.
+        results.append(asdict(CaseResult(item.nodeid, "portable", None, error=call.excinfo.exconly())))
+    if results:
         # xdist carries a report's attributes to the process that writes the files.
         report.webpte_results = results.copy()
         results.clear()
@@ -139,7 +146,7 @@ class _Collector:
         except webpte.Error as error:
             failures = [str(error)]
         adapters = ", ".join(dict.fromkeys(environment.adapter for environment in report.environments))
-        self._lines = [f"webpte: {report.headline}, on {adapters}", *failures]
+        self._lines = [f"webpte: {report.headline}, on {adapters or 'no adapter'}", *failures]
         if self._path:
             self._lines.append(f"report: {self._path}")
         if failures and exitstatus == pytest.ExitCode.OK:

@@ -1,13 +1,17 @@
 """`webpte bundle`, and the site that it writes."""
 
+import itertools
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from examples import ROOT
 from small_models import stored_model
 
+import webpte.bundle
 from webpte.cli import main
+from webpte.files import write_atomically
 
 
 @pytest.fixture
@@ -20,6 +24,13 @@ def bundle(store, host):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def bundled_model(folder):
+    files = contents(folder)
+    parts = json.loads(files["webpte-bundle.json"])["sources"]["model.pte"]
+    assert {name for name in files if "part" in name} == set(parts)
+    return b"".join(files[name] for name in parts)
 
 
 def test_a_model_in_parts_runs_from_a_sub_path(bundle, host, page):
@@ -56,6 +67,60 @@ def test_bundling_again_keeps_the_users_files_and_drops_old_parts(bundle, host):
     files = contents(host.folder)
     assert mine.items() <= files.items()
     assert [name for name in files if "part" in name] == json.loads(files["webpte-bundle.json"])["sources"]["model.pte"]
+
+
+def test_a_visitors_cache_drops_the_parts_of_earlier_models(bundle, host, page):
+    cached = """async () => (await (await caches.open((await caches.keys())[0])).keys()).map(({ url }) => url)"""
+    for model in ("lookup", "affine"):
+        bundle(model)
+        page.goto(host.url)
+        page.get_by_text("forward(").wait_for()
+        assert [url.rpartition("/")[2] for url in page.evaluate(cached)] == [p.name for p in host.folder.glob("part-*")]
+
+
+def test_several_writers_leave_one_model(bundle, host, store):
+    names = ["rows", "affine", "lookup", "rows"]
+    models = [stored_model(store, name).pte.read_bytes() for name in names]
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(5):
+            assert list(pool.map(lambda name: bundle(name, "--part-size", "0.01"), names)) == [0] * 4
+            assert bundled_model(host.folder) in models
+
+
+def test_an_interruption_at_any_step_leaves_the_site_as_it_was(bundle, host, monkeypatch):
+    def interruptible(path, content):
+        if next(steps) == stop:
+            raise KeyboardInterrupt
+        write_atomically(path, content)
+
+    bundle("affine")
+    before = contents(host.folder)
+    monkeypatch.setattr(webpte.bundle, "write_atomically", interruptible)
+    for stop in range(4):  # noqa: B007
+        steps = itertools.count()
+        assert bundle("rows", "--part-size", "0.05") == 130
+        assert contents(host.folder) == before
+
+
+def test_an_export_during_the_bundling_is_not_mixed_in(store, host, tmp_path, monkeypatch):
+    def write(path, content):
+        write_atomically(model, bytes(len(first)))
+        write_atomically(path, content)
+
+    model, first = tmp_path / "model.pte", stored_model(store, "rows").pte.read_bytes()
+    model.write_bytes(first)
+    monkeypatch.setattr(webpte.bundle, "write_atomically", write)
+    assert main(["bundle", str(model), "-o", str(host.folder), "--part-size", "0.05"]) == 0
+    assert bundled_model(host.folder) == first
+
+
+@pytest.mark.parametrize("suffix", [".pte", ".ptd"])
+def test_a_truncated_file_is_refused(tmp_path, capsys, suffix):
+    pte, ptd = (shutil.copy(ROOT / f"web/test/files/external-vulkan{each}", tmp_path) for each in (".pte", ".ptd"))
+    cut = tmp_path / f"external-vulkan{suffix}"
+    cut.write_bytes(cut.read_bytes()[:-1])
+    assert main(["bundle", pte, "--data", ptd, "-o", str(tmp_path / "site")]) == 1
+    assert f"{cut} is truncated" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["index.html", "main.js", "webpte.js", "webpte-bundle.json"])

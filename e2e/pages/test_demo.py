@@ -1,14 +1,18 @@
 """The demo, clicked through as a visitor would. The slow tests download and export the real models."""
 
 import json
+import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
+import time
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import numpy as np
+import psutil
 import pytest
 from examples import ROOT
 from playwright.sync_api import expect
@@ -136,15 +140,31 @@ def test_a_failed_download_says_what_to_do_and_leaves_nothing(page, tmp_path, ho
     assert not list((tmp_path / "cache").glob("*/*"))
 
 
-def test_the_command_serves_until_ctrl_c(tmp_path):
-    command = [sys.executable, "-m", "webpte", "demo", "--no-open", "--cache", tmp_path]
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "terminated"])
+def test_the_command_serves_until_it_is_stopped_and_leaves_no_download_running(tmp_path, monkeypatch, how):
+    npm = tmp_path / "bin" / "npm"  # which never finishes
+    npm.parent.mkdir()
+    npm.write_text('#!/bin/sh\necho $$ > "$0.new"; mv "$0.new" "$0.pid"; exec sleep 60\n')
+    npm.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{npm.parent}{os.pathsep}{os.environ['PATH']}")
+    command = [sys.executable, "-m", "webpte", "demo", "--no-open", "--cache", tmp_path / "cache"]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
-            with urlopen(process.stdout.readline().split()[-1]) as response:
+            address = process.stdout.readline().split()[-1]
+            with urlopen(address) as response:
                 assert b"PyTorch in the browser" in response.read()
+            with pytest.raises(HTTPError, match="404"):
+                urlopen(address.replace("demo.html", "demo/files/pyodide/pyodide.js"))
+            urlopen(address.replace("demo.html", "demo/assets/pyodide"), b"").close()
+            deadline = time.monotonic() + 60
+            while not npm.with_suffix(".pid").exists() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            download = psutil.Process(int(npm.with_suffix(".pid").read_text()))
         finally:
-            process.send_signal(signal.SIGINT)
+            process.send_signal(how)
     assert process.returncode == 0
+    assert not download.is_running() or download.status() == psutil.STATUS_ZOMBIE
+    assert not list((tmp_path / "cache").glob("*/*"))
 
 
 @pytest.mark.slow

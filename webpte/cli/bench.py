@@ -13,7 +13,7 @@ from webpte.cli.common import add_model_arguments, printable
 from webpte.cli.run import read_arrays
 from webpte.errors import Error
 from webpte.model import Model
-from webpte.tensors import in_order, tensor_type
+from webpte.tensors import tensor_type
 from webpte.timing import PROFILE_RUNS, TIMING_FLAGS, format_profile, format_summary, median_profile, summarize
 
 # Without --repeats, runs go on until there are this many or they have taken this long.
@@ -44,7 +44,7 @@ def run(options: Namespace) -> None:
         model = browser.load(options.model, data=options.data)
         signature = model.signature(options.method)
         load_ms = 1000 * (time.perf_counter() - started)
-        inputs = in_order(given, model.input_names(options.method)) or _generate(signature["inputs"], options.shape)
+        inputs = model.arrange(given, options.method) if given else _generate(signature["inputs"], options.shape)
         first, *times = _time_runs(model, inputs, options.method, options.repeats)
         profiles = []
         for _ in range(min(len(times), PROFILE_RUNS) if "timestamp-query" in browser.adapter.features else 0):

@@ -1,9 +1,11 @@
 """Export a model: a transformers model as a folder with its tokenizer, or any other as a .pte file."""
 
 import json
+import os
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from webpte.cli.common import printable
@@ -24,6 +26,15 @@ def add_export_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--trust", action="store_true", help="read a .pt2 file, which can run any code")
 
 
+def check_source(name: str) -> None:
+    """Anything else is taken for a checkpoint, and a name that is no folder is sent to the Hub."""
+    if is_pretrained(name) and os.path.isfile(name):
+        cure = "For other files, such as weights or ONNX, write a function that builds the PyTorch model."
+        raise Error(f"{name} is a file, and a model to export must be {SOURCES}. {cure}", "bad-file")
+    if os.path.isfile(Path(name, MANIFEST)):
+        raise Error(f"{name} is exported already. Name the checkpoint that it came from, or its model.pte.")
+
+
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("model", help=f"{SOURCES}, which returns (model, args[, kwargs[, dynamic_shapes]])")
     parser.add_argument("-o", "--output", required=True, type=Path, help="the folder or .pte file to write")
@@ -38,6 +49,7 @@ def run(options: Namespace) -> None:
         print(printable(f"[{time.monotonic() - started:3.0f} s] {stage}"), file=sys.stderr, flush=True)
 
     output, shared = options.output, {"precision": options.precision, "quantize": options.quantize}
+    check_source(options.model)
     if is_pretrained(options.model):
         if options.lowering != "portable":
             raise Error("A transformers model is exported with the portable lowering only.")
@@ -49,10 +61,14 @@ def run(options: Namespace) -> None:
         files = [output / name for name in [*read_manifest(output / MANIFEST, "files")["files"], MANIFEST]]
     else:
         files = [output if output.suffix == ".pte" else output / "model.pte"]
+        if files[0].name == "model.pte" and os.path.isfile(files[0].with_name(MANIFEST)):
+            raise Error(f"{files[0]} belongs with the {MANIFEST} beside it. Choose another folder or name.", "io")
         progress(f"Loading {options.model}")
-        module, args, kwargs, shapes = load_source(options.model, options.context, trust=options.trust)
-        progress("Exporting")
-        export(module, args, kwargs, dynamic_shapes=shapes, lowering=options.lowering, **shared).save(files[0])
+        with redirect_stdout(sys.stderr):  # what the model's code prints is no part of the result
+            module, args, kwargs, shapes = load_source(options.model, options.context, trust=options.trust)
+            progress("Exporting")
+            program = export(module, args, kwargs, dynamic_shapes=shapes, lowering=options.lowering, **shared)
+        program.save(files[0])
     sizes = {str(file): file.stat().st_size for file in files}
     if options.json:
         print(json.dumps({"files": sizes, "seconds": round(time.monotonic() - started, 1)}))

@@ -2,12 +2,12 @@
 
 import io
 import json
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -15,25 +15,26 @@ from webpte.browser import Browser
 from webpte.cli.common import add_model_arguments, printable
 from webpte.errors import Error
 from webpte.files import write_atomically
-from webpte.tensors import Array, in_order, tensor_type
+from webpte.tensors import Array, tensor_type
 
 
 def configure(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("inputs", nargs="*", help=".npy and .npz files, with the inputs in order or by name")
     parser.add_argument("--method", help='default: "forward", or the only method')
-    parser.add_argument("-o", "--output", metavar="NPZ", help="save the outputs, as output_0, output_1, ...")
+    parser.add_argument(
+        "-o", "--output", metavar="NPZ", help="save the outputs, as output_0, ...; or a lone one as .npy"
+    )
 
 
 def run(options: Namespace) -> None:
     inputs = read_arrays(options.inputs)
-    with Browser(adapter=options.adapter) as browser, browser.load(options.model, data=options.data) as model:
-        outputs = model.run(*in_order(inputs, model.input_names(options.method)), method=options.method)
     if options.output:
-        archive = io.BytesIO()
-        arrays: dict[str, Any] = {f"output_{index}": value for index, value in enumerate(outputs) if value is not None}
-        np.savez(archive, **arrays)
-        write_atomically(options.output, archive.getvalue())
+        _check_target(options.output, [options.model, *options.data, *options.inputs])
+    with Browser(adapter=options.adapter) as browser, browser.load(options.model, data=options.data) as model:
+        outputs = model.run(*model.arrange(inputs, options.method), method=options.method)
+    if options.output:
+        _save(options.output, outputs)
     if options.json:
         print(json.dumps({"adapter": asdict(browser.adapter), "outputs": [_to_json(value) for value in outputs]}))
         return
@@ -41,6 +42,24 @@ def run(options: Namespace) -> None:
     for index, value in enumerate(outputs):
         kind = tensor_type(value.dtype, value.shape) if isinstance(value, np.ndarray) else type(value).__name__
         print(printable(f"output {index}: {kind}\n{value}"))
+
+
+def _check_target(target: str, sources: Sequence[str]) -> None:
+    for source in sources:
+        if os.path.isfile(target) and os.path.isfile(source) and os.path.samefile(target, source):
+            raise Error(f"The outputs would replace {source}, which this run reads: choose another name.", "io")
+
+
+def _save(path: str, outputs: list[Any]) -> None:
+    content = io.BytesIO()
+    arrays: dict[str, Any] = {f"output_{index}": value for index, value in enumerate(outputs) if value is not None}
+    if not path.lower().endswith(".npy"):
+        np.savez(content, **arrays)
+    elif len(arrays) == 1:
+        np.save(content, *arrays.values())
+    else:
+        raise Error(f"A .npy file holds one array, and the model has {len(arrays)} outputs: name a .npz file.")
+    write_atomically(path, content.getvalue())
 
 
 def read_arrays(paths: Sequence[str]) -> dict[str, Array]:
@@ -60,7 +79,7 @@ def _read(path: str) -> list[tuple[str, Array]]:
             return arrays
     except OSError as error:
         raise Error(f"Cannot read {path}: {error.strerror or error}.", "io") from error
-    except (ValueError, EOFError, BadZipFile, MemoryError) as error:
+    except Exception as error:  # damage surfaces as whatever zipfile, zlib or the header's parser raises
         raise Error(f"{path} is not a whole .npy or .npz file of numbers. Write it with numpy.save.") from error
 
 

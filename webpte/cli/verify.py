@@ -1,12 +1,14 @@
 """Check a model in the browser against float64. The exit status is 3 for a mismatch, and 1 for a failure to run."""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from webpte.browser import Browser
 from webpte.cli.common import add_browser_arguments, add_report_argument, finish_report
-from webpte.cli.export import SOURCES, add_export_arguments
+from webpte.cli.export import SOURCES, add_export_arguments, check_source
 from webpte.cli.run import read_arrays
 from webpte.errors import Error
 from webpte.exporter.loading import load_source
@@ -36,13 +38,18 @@ def run(options: Namespace) -> int:
     if options.report:
         Report.check_name(options.report, options.baseline)
     baseline = Report.load(options.baseline) if options.baseline else None
+    with redirect_stdout(sys.stderr):  # what the model's code prints is no part of the result
+        report = _verify(options)
+    return finish_report(report, baseline, options)
+
+
+def _verify(options: Namespace) -> Report:
     is_saved = options.model.lower().endswith(".pte") or Path(options.model, "case.json").is_file()
     subject = _saved(options) if is_saved else _unexported(options)
     case_dir = options.case_dir or (options.report and Report.case_dir(options.report))
     with Browser(adapter=options.adapter, remote=options.remote, flags=TIMING_FLAGS) as browser:
         shared = {"atol": options.atol, "rtol": options.rtol, "case_dir": case_dir, "browser": browser}
-        report = verify(**subject, **shared, data=options.data, method=options.method, expected=_sets(options.expected))
-    return finish_report(report, baseline, options)
+        return verify(**subject, **shared, data=options.data, method=options.method, expected=_sets(options.expected))
 
 
 def _sets(groups: list[list[str]] | None) -> list[dict[str, Any]] | None:
@@ -56,6 +63,7 @@ def _saved(options: Namespace) -> dict[str, Any]:
 
 
 def _unexported(options: Namespace) -> dict[str, Any]:
+    check_source(options.model)
     module, args, kwargs, dynamic_shapes = load_source(options.model, options.context, trust=options.trust)
     from webpte.verification.calls import calls_like
 
