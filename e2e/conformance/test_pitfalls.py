@@ -105,6 +105,7 @@ SOFTMAX = [
         lambda *rows: [result for x in rows for result in (x.softmax(-1), x.log_softmax(-1), x.amax(-1))],
         *(full(-200.0, 1, length) for length in (12, 70, 1001)),
     ),
+    close("huge_scale", lambda x: ((x * 1e10).softmax(-1), (x * 1e10).log_softmax(-1).amax(-1)), (3, 70)),
     close(
         "masked_rows",
         lambda x, mask, scores: (attend(x, x, x, mask), attend(x, x, x, scores), scores.softmax(-1)),

@@ -31,7 +31,8 @@ export interface Unknown extends Node {
 }
 
 type BinaryKind = "div" | "mod" | "min" | "max";
-export type Atom = Var | Unknown | (Node & ({ kind: BinaryKind; a: Int; b: Int } | { kind: "value"; expr: Expr }));
+export type Atom =
+  Var | Unknown | (Node & ({ kind: BinaryKind; a: Int; b: Int; nesting: number } | { kind: "value"; expr: Expr }));
 
 export interface Term {
   coefficient: number;
@@ -151,7 +152,10 @@ export function ofValue(expr: Expr, lo: number, hi: number): Int {
 function binary(kind: BinaryKind, a: Int, b: Int, lo: number, hi: number): Int {
   if (lo === hi) return lo;
   const free = union(freeVars(a), freeVars(b));
-  const make = (id: number): Atom => ({ kind, id, a, b, lo, hi, free, indirect: isIndirect(a) || isIndirect(b) });
+  const make = (id: number): Atom => {
+    const depth = free.length && 1 + Math.max(nesting(a), nesting(b));
+    return { kind, id, a, b, lo, hi, free, indirect: isIndirect(a) || isIndirect(b), nesting: depth };
+  };
   return ofAtom(intern(`${kind} ${keyOf(a)} ${keyOf(b)}`, make));
 }
 
@@ -376,6 +380,10 @@ export function atomsOf(x: Int, found = new Set<Atom>()): Set<Atom> {
   }
   return found;
 }
+
+/** How deep the divisions and extremes of loop variables nest in `x`. */
+export const nesting = (x: Int): number =>
+  Math.max(0, ...termsOf(x).flatMap(({ atoms }) => atoms.map((atom) => ("a" in atom ? atom.nesting : 0))));
 
 const isUnknown = (atom: Atom): boolean =>
   atom.kind === "unknown" || ("a" in atom && (usesUnknowns(atom.a) || usesUnknowns(atom.b)));

@@ -87,13 +87,15 @@ export function moments(
 /** The largest score along `dims`, and the sum of `exp(score - largest)`. */
 export function softmaxTerms(scores: Tensor, dims: readonly number[]): { peak: Tensor; total: Tensor } {
   const peak = reduce("max", scores, dims);
-  const weights = floats([scores, peak], (score, top) => score.sub(top).call("exp"));
+  const weights = floats([scores, peak], (score, top) => deviation(score, top).call("exp"));
   return { peak, total: reduce("add", weights, dims) };
 }
 
 export function softmax(scores: Tensor, dim: number, dtype: DType = "float32"): Tensor {
   const { peak, total } = softmaxTerms(scores, dimsOf(scores, dim));
-  const result = pointwise(dtype, [scores, peak, total], (score, top, sum) => score.sub(top).call("exp").div(sum));
+  const result = pointwise(dtype, [scores, peak, total], (score, top, sum) =>
+    deviation(score, top).call("exp").div(sum),
+  );
   if (result.source.kind === "computed") result.source.softmax = { scores, dim: wrapDim(dim, scores.rank) };
   return result;
 }

@@ -111,11 +111,23 @@ function isFree(value: Expr): boolean {
   return value.args.length === 0 && value.indirect.length === 0;
 }
 
+/** Views that don't cancel nest their divisions, and the work of simplifying doubles with each. */
+const DEEPEST_INDEX = 8;
+
+export const isTangled = (x: Expr): boolean => isLoad(x) && x.def.index.some((i) => I.nesting(i) > DEEPEST_INDEX);
+
 /** The tensor whose element at each index is `element(index)`, converted to the dtype's type. */
 export function compute(shape: readonly Int[], dtype: DType, element: (index: Int[]) => Expr, hints?: Hints): Tensor {
   const { index, vars } = newIndex(shape);
   const value = shape.includes(0) ? constant(0, typeOf(dtype)) : element(index).to(typeOf(dtype));
-  return new Tensor(shape, dtype, { kind: "computed", vars, index, value, ...hints });
+  return new Tensor(shape, dtype, {
+    kind: "computed",
+    vars,
+    index,
+    value,
+    ...hints,
+    ...(isTangled(value) && { keep: true }),
+  });
 }
 
 /** The same elements, certain to be in memory: for what must not be computed twice. */

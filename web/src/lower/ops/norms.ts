@@ -73,7 +73,7 @@ export const NORMS: OpTable = {
   _softmax: ({ dtype }, x: Tensor, dim: number) => softmax(x, dim, dtype),
   _log_softmax: ({ dtype }, x: Tensor, dim: number) => {
     const { peak, total } = softmaxTerms(x, dimsOf(x, dim));
-    return pointwise(dtype, [x, peak, total], (value, top, sum) => value.sub(top).sub(sum.call("log")));
+    return pointwise(dtype, [x, peak, total], (value, top, sum) => deviation(value, top).sub(sum.call("log")));
   },
   native_layer_norm: ({ dtype }, x: Tensor, shape: Int[], weight?: Tensor, bias?: Tensor, eps: Scalar = 1e-5) => {
     const [standard, ...statistics] = standardize(x, lastDims(x, shape.length), eps);

@@ -7,7 +7,7 @@ import { matmul } from "../matmul.js";
 import type { OpTable } from "../op.js";
 import { floats, pointwise } from "../pointwise.js";
 import { perBlock } from "../quantize.js";
-import { reduce, softmaxTerms } from "../reduce.js";
+import { deviation, reduce, softmaxTerms } from "../reduce.js";
 import { compute, type Tensor } from "../tensor.js";
 import { reshape, transpose } from "../views.js";
 import { padded } from "../windows.js";
@@ -47,9 +47,7 @@ export const TRAINING: OpTable = {
     });
     const gradient = compute(logits.shape, "float32", ([row, column]) => {
       const label = labels.at([row]);
-      const chance = logits
-        .at([row, column])
-        .sub(peak.at([row, 0]))
+      const chance = deviation(logits.at([row, column]), peak.at([row, 0]))
         .call("exp")
         .div(total.at([row, 0]));
       return label.lt(0).select(0, chance.sub(label.eq(int(column)).to("f32")).div(count));
