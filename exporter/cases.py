@@ -1,6 +1,7 @@
 """Exported programs with their inputs and goldens, kept on disk. Reading them needs only NumPy."""
 
 import json
+import math
 import re
 import tempfile
 from collections.abc import Callable, Sequence
@@ -8,7 +9,6 @@ from dataclasses import asdict, dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -29,6 +29,13 @@ class Noise:
     dtype: str
     l2: float
     absolute: float
+
+    def __post_init__(self) -> None:
+        """A case's file may hold anything, and an infinite error would excuse every answer."""
+        if self.dtype not in ("float32", "float16", "bfloat16") or not all(
+            0 <= error < math.inf for error in (self.l2, self.absolute)
+        ):
+            raise ValueError(f"{self} is no rounding error")
 
 
 @dataclass(frozen=True)
@@ -117,6 +124,6 @@ def read_case(folder: Path) -> StoredCase:
 
             runs = [*map(restore, manifest["runs"])]
         return StoredCase(folder / "model.pte", [folder / Path(name).name for name in manifest["data"]], runs)
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+    except Exception as error:  # a damaged archive raises those of zlib, zipfile and tokenize
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise Error(f"Cannot read the case {folder}: {cause}. Delete it to export it again.", "bad-file") from error

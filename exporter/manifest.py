@@ -8,12 +8,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from webpte.errors import Error
-from webpte.files import read_bytes
+from webpte.files import read_bytes, sole_writer
 
 MANIFEST = "webpte.json"
 VERSION = 1
 _MODEL = "model.pte"
-_LOCK = ".webpte.lock"  # held only while files are renamed
 
 
 def read_manifest(path: Path, listing: str) -> dict[str, Any]:
@@ -43,20 +42,16 @@ def replaceable_files(folder: Path, names: Iterable[str]) -> list[str]:
 
 def write_folder(folder: Path, files: Mapping[str, bytes], fields: Mapping[str, Any]) -> None:
     """The model goes first and comes last, so a folder that has one is whole, and all of one export."""
-    from filelock import SoftFileLock, Timeout
-
     manifest = json.dumps({"version": VERSION, **fields, "files": [*files]}).encode()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".partial-", dir=folder) as staged:
             for name, content in {MANIFEST: manifest, **files}.items():
                 Path(staged, name).write_bytes(content)
-            with SoftFileLock(folder / _LOCK, timeout=10):
+            with sole_writer(folder):
                 for name in sorted(replaceable_files(folder, files), key=_MODEL.__ne__):
                     (folder / name).unlink(missing_ok=True)
                 for name in sorted([MANIFEST, *files], key=_MODEL.__eq__):
                     Path(staged, name).replace(folder / name)
-    except Timeout as error:
-        raise Error(f"Another export is writing {folder}. If none is, delete {folder / _LOCK}.", "io") from error
     except OSError as error:
         raise Error(f"Cannot write {folder}: {error.strerror}.", "io") from error

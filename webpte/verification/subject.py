@@ -17,7 +17,7 @@ from webpte.errors import Error
 from webpte.exporter.cases import Run, read_case
 from webpte.model import Model
 from webpte.report.results import CaseResult, KernelTime
-from webpte.tensors import describe_type, in_order, to_numpy
+from webpte.tensors import describe_type, to_numpy
 
 
 @dataclass
@@ -80,8 +80,10 @@ class SavedSubject(Subject):
     def runs_for(self, model: Model) -> list[Run]:
         if self._is_case:
             return self.runs
-        signature, names = model.signature(self._method), model.input_names(self._method)
-        return [_typed(in_order(call, names), list(result.values()), signature) for call, result in self._given]
+        signature = model.signature(self._method)
+        return [
+            _typed(model.arrange(call, self._method), [*result.values()], signature) for call, result in self._given
+        ]
 
 
 def _several(values: Any) -> list[Mapping[str, Any]]:
