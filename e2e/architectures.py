@@ -152,6 +152,8 @@ AUDIO = [
 ]
 
 ARCHITECTURES = TEXT + VISION + AUDIO
+# ExecuTorch's own export can take neither the experts nor the complex numbers.
+REWRITTEN = [_text("MixtralForCausalLM", DECODER | {"num_local_experts": 4}), _text("FNetModel", BLOCK)]
 # ExecuTorch can't decompose GPT-2's fused attention without the repair that `webpte.export` makes.
 FOR_STOCK_LOWERINGS = [
     gpt2(attn_implementation="eager") if each.name == "GPT2LMHeadModel" else each for each in ARCHITECTURES

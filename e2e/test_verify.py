@@ -170,6 +170,20 @@ def test_state_and_overwritten_inputs_carry_over(browser):
     torch.testing.assert_close((inputs, model.total), (before, torch.ones(4)))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (lambda y: (y, y.T.view(-1).cumsum(0)))(x.T.exp()),
+        lambda x: torch.fft.fft(x) * x.softmax(0),
+        lambda x: (x.view(torch.int32), x.softmax(0)),
+    ],
+    ids=["strides", "complex", "bits"],
+)
+def test_layers_are_checked_in_any_layout_and_dtype(browser, function):
+    report = webpte.verify(as_module(function), (torch.randn(3, 4),), browser=browser)
+    assert report.passed and report.cases[0].layers and not report.cases[0].notes, report
+
+
 def test_python_state_that_the_export_froze_is_not_blamed_on_the_browser(browser):
     class Counting(nn.Module):
         calls = 0

@@ -9,7 +9,7 @@ from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge
 from executorch.exir.passes import MemoryPlanningPass
 from torch.export import ExportedProgram
 
-from webpte.exporter.lowerings import serialize
+from webpte.exporter.lowerings import serialize, with_decompositions
 from webpte.exporter.manifest import replaceable_files, write_folder
 from webpte.exporter.pretrained import Pretrained
 from webpte.exporter.program import Program
@@ -46,6 +46,7 @@ def export_folder(
     write_folder(folder, files, {"task": pretrained.task, "source": name, "quantize": quantize} | generation)
 
 
+@with_decompositions
 def _lower(programs: Mapping[str, ExportedProgram]) -> Program:
     """Undelegated, with state that the methods share. A cache needs no first value."""
     edge = EdgeCompileConfig(_check_ir_validity=False, preserve_ops=[torch.ops.aten.linear.default])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 from torch._ops import OpOverload
@@ -10,10 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from webpte.exporter.cases import Noise, Run
-from webpte.exporter.modules import inference_copy, named_tensors
+from webpte.exporter.modules import inference_copy, named_tensors, unpacked
 from webpte.tensors import to_numpy
 
-# The quantization ops refuse float64. ExecuTorch's attention only logs that it does, and returns unwritten memory.
+# The quantization ops and grouped_mm refuse float64. ExecuTorch's attention only logs it, and returns unwritten memory.
 _WITHOUT_FLOAT64 = ("quantized_decomposed", "llama")
 _HALVES = (torch.float16, torch.bfloat16)
 # The error of an output with fewer elements may be small by luck, so it is sampled several times.
@@ -30,9 +31,11 @@ Inputs = Call | Sequence[Any] | Mapping[str, Any]
 
 
 def widen(value: Any) -> Any:
-    if isinstance(value, torch.Tensor) and value.is_floating_point():
-        return value.double()
-    return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
+    if isinstance(value, torch.Tensor):
+        return value if (dtype := widen(value.dtype)) == value.dtype else value.to(dtype)
+    if isinstance(value, torch.dtype) and (value.is_floating_point or value.is_complex):
+        return torch.complex128 if value.is_complex else torch.float64
+    return value
 
 
 def _in_float32(func: Any, args: Any, kwargs: Any) -> Any:
@@ -54,9 +57,11 @@ class _Float64(TorchDispatchMode):
         kwargs = kwargs or {}
         if func is torch.ops.aten._to_copy.default and kwargs.get("dtype") in _HALVES:
             return func(*args, **kwargs).double()  # rounding that the model asks for is part of its result
+        if func is torch.ops.aten.view.dtype and args[0].is_floating_point() != args[1].is_floating_point:
+            return widen(func(args[0].float() if args[0].is_floating_point() else args[0], args[1]))  # float32's bits
         # A functionalized graph calls an op that writes to its arguments through a wrapper.
         op = args[0] if args and isinstance(args[0], OpOverload) else func
-        if getattr(op, "namespace", None) in _WITHOUT_FLOAT64:
+        if getattr(op, "namespace", None) in _WITHOUT_FLOAT64 or op is torch.ops.aten._grouped_mm.default:
             return _in_float32(func, args, kwargs)
         return tree_map(widen, func(*tree_map(widen, args), **tree_map(widen, kwargs)))
 
@@ -65,7 +70,9 @@ class _Float64(TorchDispatchMode):
 def running(*, wide: bool) -> Iterator[None]:
     # torch.cond and its kin would call the compiler, which cannot work under a dispatch mode.
     mode = _Float64() if wide else nullcontext()  # type: ignore[no-untyped-call]
-    with torch.no_grad(), torch.compiler.set_stance("force_eager"), mode:
+    # nn.TransformerEncoder's fast path, which no export takes, gives zeros for padded positions.
+    plain = patch("torch.backends.mha._is_fastpath_enabled", False)
+    with torch.no_grad(), torch.compiler.set_stance("force_eager"), plain, mode:
         yield
 
 
@@ -123,7 +130,7 @@ def golden_runs(
                 outputs = function(*args, **kwargs)
             # Copies, because an output may be a buffer that the next call overwrites.
             written = [tree_leaves(call)[position] for position in written_inputs]
-            yield tree_map_only(torch.Tensor, _copy, [*written, *tree_leaves(outputs)])
+            yield tree_map_only(torch.Tensor, lambda t: _copy(as_pairs(t)), [*written, *tree_leaves(unpacked(outputs))])
 
     goldens, samples = [*replay(model, _wide_copy, wide=True)], [[*replay(native, _copy)]]
     is_small = any(torch.is_tensor(value) and value.numel() < _FEW_ELEMENTS for value in tree_leaves(goldens))
@@ -143,6 +150,11 @@ def golden_runs(
     return runs
 
 
+def as_pairs(tensor: torch.Tensor) -> torch.Tensor:
+    """As the runtime takes and gives it: a complex number is a pair of floats."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().cpu().clone()
 
@@ -158,4 +170,4 @@ def _nudged(weight: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
 
 
 def _arrays(values: list[Any]) -> list[Any]:
-    return [to_numpy(value) if torch.is_tensor(value) else value for value in values]
+    return [to_numpy(as_pairs(value)) if torch.is_tensor(value) else value for value in values]

@@ -3,18 +3,24 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge, to_edge_transform_and_lower
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from executorch.exir.program import _program
 from executorch.exir.schema import ExtraTensorInfo
 from executorch.exir.tensor import TensorSpec
+from executorch.exir.tracer import _default_decomposition_table as stock_decompositions
 from torch.export import ExportedProgram
 from torch.utils._pytree import TreeSpec, tree_structure, treespec_dumps
 
 from webpte.errors import Error
 from webpte.exporter import vulkan
+from webpte.exporter.assumptions import staying_dynamic
+from webpte.exporter.data_sizes import nominal_sizes
+from webpte.exporter.decompositions import extended
 from webpte.exporter.program import Program
 from webpte.exporter.sizes import record_sizes
 from webpte.exporter.trace import explained
@@ -52,6 +58,12 @@ def _with_reshapes(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
+# ExecuTorch takes no table of ours, and decomposing beforehand would trace every model once more.
+with_decompositions = patch.object(_program, "_default_decomposition_table", lambda: extended(stock_decompositions()))
+
+
+@with_decompositions
+@torch.no_grad()  # or else neither a buffer nor a complex tensor can take values that were computed from weights
 def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Program:
     # The dtype check of the edge dialect describes ExecuTorch's CPU kernels, not this runtime.
     config = EdgeCompileConfig(_check_ir_validity=False)
@@ -67,12 +79,15 @@ def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Pr
     exported = edge.exported_program()
     signature = exported.graph_signature
     tensors = exported.state_dict | exported.constants
+    if changed := next(iter(signature.parameters_to_mutate.values()), None):
+        cure = "If that is a first call's set-up, call the model once before the export. Otherwise make it a buffer."
+        raise Error(f"The model changes its parameter {changed} as it runs, which a file cannot. {cure}", "export")
     mutated = set(signature.buffers_to_mutate.values())
     names = [name for name, key in signature.inputs_to_buffers.items() if key in mutated and tensors[key].any()]
     passes = [InitializedMutableBufferPass(names)] if names else []
     call = exported.module_call_graph[0].signature
     call.in_spec, call.out_spec = _nameable(call.in_spec), _nameable(call.out_spec)
-    with torch.no_grad():  # or else a buffer cannot take values that were computed from weights
+    with nominal_sizes():
         return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes, memory_planning_pass=_NameInputs())))
 
 
@@ -86,11 +101,12 @@ def _nameable(structure: TreeSpec) -> TreeSpec:
 
 
 def _portable(program: ExportedProgram) -> Program:
-    return _with_initial_state(program, [])
+    with staying_dynamic(program):
+        return _with_initial_state(program, [])
 
 
 def _vulkan(program: ExportedProgram) -> Program:
-    with vulkan.repaired_partitioner() as partitioner:
+    with staying_dynamic(program), vulkan.repaired_partitioner() as partitioner:
         return _with_initial_state(program, [partitioner])
 
 

@@ -2,8 +2,10 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves, tree_map
 
 
 def named_tensors(module: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
@@ -26,6 +28,23 @@ def inference_copy(module: torch.nn.Module, convert: Callable[[torch.Tensor], to
     duplicate = copy.deepcopy(module, replacements)
     type(duplicate).train(duplicate, False)  # not `.eval()`, which the module of an ExportedProgram refuses
     return duplicate
+
+
+def unpacked(outputs: Any, enclosing: tuple[int, ...] = ()) -> Any:
+    """Each object that PyTorch cannot flatten, such as a dataclass or a cache, as the tensors among its attributes."""
+
+    def unpack(value: Any) -> Any:
+        if not _is_object(value) or isinstance(value, torch.nn.Module | type) or id(value) in enclosing:
+            return value
+        names = getattr(value, "__dataclass_fields__", None) or getattr(value, "__dict__", ())
+        attributes = unpacked([getattr(value, name) for name in names], (*enclosing, id(value))) if names else []
+        return [*filter(torch.is_tensor, tree_leaves(attributes))] or value
+
+    return tree_map(unpack, outputs) if any(map(_is_object, tree_leaves(outputs))) else outputs
+
+
+def _is_object(value: Any) -> bool:
+    return not isinstance(value, torch.Tensor | int | float | str | None | torch.SymInt | torch.SymFloat)
 
 
 def compact(tensor: torch.Tensor) -> torch.Tensor:

@@ -24,16 +24,16 @@ def _input_sizes(program: ExportedProgram) -> list[dict[str, list[int]] | None]:
     groups: dict[Any, int] = {}
 
     def least(size: Any) -> int:
-        if not _varies(size):
+        if not varies(size):
             return int(size)
         bounds = program.range_constraints.get(size.node.expr)
         # While tracing, every size counts as at least 2. PyTorch lets such a one be 0 or 1 in a run.
         return int(bounds.lower) if bounds and bounds.lower > 2 else 0
 
     def describe(shape: Any) -> dict[str, list[int]] | None:
-        if not any(map(_varies, shape)):
+        if not any(map(varies, shape)):
             return None
-        keys = [size.node.expr if _varies(size) else int(size) for size in shape]
+        keys = [size.node.expr if varies(size) else int(size) for size in shape]
         return {"least": [*map(least, shape)], "groups": [groups.setdefault(key, len(groups)) for key in keys]}
 
     nodes = zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True)
@@ -42,5 +42,5 @@ def _input_sizes(program: ExportedProgram) -> list[dict[str, list[int]] | None]:
     ]
 
 
-def _varies(size: Any) -> bool:
+def varies(size: Any) -> bool:
     return isinstance(size, torch.SymInt) and not size.node.expr.is_number

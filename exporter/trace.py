@@ -3,15 +3,23 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from torch._dynamo.exc import UserError
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from webpte.errors import Error
-from webpte.exporter.modules import compact, inference_copy, named_tensors
+from webpte.exporter.assumptions import refuse_broken, refuse_unbounded
+from webpte.exporter.decompositions import extended
+from webpte.exporter.doubles import fold_doubles, is_double
+from webpte.exporter.modules import compact, inference_copy, named_tensors, unpacked
 from webpte.exporter.options import PRECISIONS, QUANTIZATIONS
+from webpte.exporter.pairs import uses_complex, with_pairs
+from webpte.exporter.recurrences import LoopedRecurrences
 
 
 def check_options(precision: str, quantize: str | None) -> None:
@@ -26,7 +34,8 @@ def explained(failure: str) -> Iterator[None]:
     """torch and executorch raise every kind of exception for a model that they cannot take."""
     try:
         with warnings.catch_warnings():
-            # Neither is the user's concern: the first is torch's own use of its API, and we save the state.
+            # None is the user's concern: the first two are torch's own doing, and we save the state.
+            warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights", UserWarning)
             warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
             warnings.filterwarnings("ignore", "Mutation on a buffer", UserWarning)
             yield
@@ -57,15 +66,51 @@ def trace(
         )
         args, kwargs = tree_map_only(torch.Tensor, _standard_layout, (args, kwargs))
         module = _half_copy(model) if precision == "f16" else inference_copy(model, compact)
-        program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
-    program.constants.update(tree_map_only(torch.Tensor, compact, program.constants))
-    _refuse_float64(program)
-    _refuse_unbounded_inputs(program)
+        module.register_forward_hook(lambda _, __, outputs: unpacked(outputs), prepend=True)
+        with LoopedRecurrences(), _without_looking_at_values():
+            program, is_proved = _export(module, args, kwargs, dynamic_shapes)
+        program.constants.update(tree_map_only(torch.Tensor, compact, program.constants))
+    refuse_unbounded(program)
+    if not is_proved:
+        refuse_broken(program)
     if quantize:
         from webpte.exporter.quantize import quantize_weights
 
         quantize_weights([program], quantize)
+    if any(map(is_double, program.graph.nodes)):
+        with explained("The model's float64 constants cannot be computed"):
+            program = program.run_decompositions({})
+            fold_doubles(program)
+    if uses_complex(program):
+        with explained("The model's complex numbers cannot be exported"):
+            return with_pairs(decomposed(program))
     return program
+
+
+def _export(module: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> tuple[ExportedProgram, bool]:
+    """The program, and whether PyTorch has proved it right for all the declared sizes."""
+    export = partial(torch.export.export, module, args, kwargs, dynamic_shapes=shapes)
+    try:
+        program = export()
+    except UserError as error:
+        if "generated guard" not in str(error):
+            raise
+        return export(prefer_deferred_runtime_asserts_over_guards=True), False
+    return program, not any(isinstance(each, type(torch.export.Dim.AUTO)) for each in tree_leaves(shapes))
+
+
+def decomposed(program: ExportedProgram) -> ExportedProgram:
+    return program.run_decompositions(extended(torch.export.default_decompositions()))  # type: ignore[no-any-return]
+
+
+@contextmanager
+def _without_looking_at_values() -> Iterator[None]:
+    """A trace has none. Distributions check their arguments, and nn.Transformer looks whether a mask is causal."""
+    with (
+        patch("torch.distributions.Distribution._validate_args", False),
+        patch("torch.nn.modules.transformer._detect_is_causal_mask", lambda _, is_causal=None, *__: bool(is_causal)),
+    ):
+        yield
 
 
 def _standard_layout(tensor: torch.Tensor) -> torch.Tensor:
@@ -85,25 +130,3 @@ def _half_copy(model: torch.nn.Module) -> torch.nn.Module:
     module.register_forward_pre_hook(lambda _, *inputs: cast(inputs, torch.float32, torch.float16), with_kwargs=True)
     module.register_forward_hook(lambda _, __, outputs: cast(outputs, torch.float16, torch.float32))
     return module
-
-
-def _refuse_float64(program: ExportedProgram) -> None:
-    for node in program.graph.nodes:
-        if any(getattr(value, "dtype", None) == torch.float64 for value in tree_leaves(node.meta.get("val"))):
-            raise Error(
-                f"{node.name} is float64, which WebGPU lacks. Convert the model and its inputs with .float(), "
-                "and replace any .double() or dtype=torch.float64 inside it.",
-                "unsupported",
-            )
-
-
-def _refuse_unbounded_inputs(program: ExportedProgram) -> None:
-    """ExecuTorch would quietly take the example's size as the maximum."""
-    for node in program.graph.find_nodes(op="placeholder"):
-        for dim, size in enumerate(getattr(node.meta.get("val"), "shape", ())):
-            if isinstance(size, torch.SymInt) and not size.node.shape_env.bound_sympy(size.node.expr).upper.is_Integer:
-                raise Error(
-                    f"Dimension {dim} of {node.name} is dynamic and has no maximum, which a .pte file needs: "
-                    'declare it as torch.export.Dim("name", max=...).',
-                    "export",
-                )

@@ -13,13 +13,15 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Interpreter, Node
 from torch.utils._pytree import tree_map_only
 
-from webpte.exporter.golden import coarsest_dtype, running, widen
+from webpte.exporter.golden import as_pairs, coarsest_dtype, running, widen
+from webpte.exporter.trace import decomposed
 from webpte.report.results import Operation
 
 Values = dict[Node, Any]
 
 # Ops that only move or convert elements. Exporters add and remove them freely.
 _MOVES = {"getitem", "view", "_unsafe_view", "permute", "expand", "squeeze", "unsqueeze", "clone", "alias", "_to_copy"}
+_MOVES |= {"view_as_real", "view_as_complex"}
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n(?: {4}(.*))?')
 _TORCH = str(Path(torch.__file__).parent) + os.sep
 
@@ -62,15 +64,13 @@ def upstream(node: Node, stored: Container[Node]) -> tuple[list[Node], list[Node
 
 class Graph:
     def __init__(self, program: ExportedProgram) -> None:
-        self.program = decomposed = program.run_decompositions()
-        self._module, self._signature = decomposed.graph_module, decomposed.graph_signature
-        self.nodes: list[Node] = list(decomposed.graph.nodes)
+        self.program = core = decomposed(program)
+        self._module, self._signature = core.graph_module, core.graph_signature
+        self.nodes: list[Node] = list(core.graph.nodes)
         self.dtype = coarsest_dtype(node.meta.get("val") for node in self.nodes)
         self.is_stateful = bool(self._signature.buffers_to_mutate)
-        tensors = decomposed.state_dict | decomposed.constants
-        placeholders = list(
-            zip(decomposed.graph.find_nodes(op="placeholder"), self._signature.input_specs, strict=True)
-        )
+        tensors = core.state_dict | core.constants
+        placeholders = list(zip(core.graph.find_nodes(op="placeholder"), self._signature.input_specs, strict=True))
         self.inputs = [node for node, spec in placeholders if spec.kind.name == "USER_INPUT"]
         self._by_target = {spec.target: node for node, spec in placeholders if spec.target}
         self.weights: Values = {node: tensors[target] for target, node in self._by_target.items()}
@@ -92,6 +92,11 @@ class Graph:
                 values[node] = convert(start[node]) if node in start else super().run_node(node)
                 return convert(replaced[node]) if node in replaced else values[node]
 
+            def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+                # A replacement need not have the strides that a view of it was traced with.
+                is_view = target in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
+                return (torch.reshape if is_view else target)(*args, **kwargs)
+
         with running(wide=wide):
             Recorder(self._module).run()
         return values
@@ -99,7 +104,8 @@ class Graph:
     def outputs(self, values: Values) -> list[Any]:
         """Those that a .pte returns."""
         results = zip(self._signature.output_specs, values[self.nodes[-1]], strict=True)
-        return [value for spec, value in results if spec.kind.name in ("USER_INPUT_MUTATION", "USER_OUTPUT")]
+        given = [value for spec, value in results if spec.kind.name in ("USER_INPUT_MUTATION", "USER_OUTPUT")]
+        return [as_pairs(value) if torch.is_tensor(value) else value for value in given]
 
     def advance(self, values: Values) -> None:
         """Keep the state that a run has left, for the next."""
@@ -130,4 +136,7 @@ class Graph:
 
 def as_result(value: Any, node: Node) -> Any:
     """An array as a tensor of the dtype that `node` has."""
-    return torch.tensor(value).to(node.meta["val"].dtype) if isinstance(value, np.ndarray) else value
+    if not isinstance(value, np.ndarray):
+        return value
+    dtype = node.meta["val"].dtype
+    return torch.view_as_complex(torch.tensor(value)) if dtype.is_complex else torch.tensor(value).to(dtype)

@@ -36,7 +36,7 @@ def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: boo
     nodes = _nodes_by_instruction(graph, trace["instructions"])
     by_size = defaultdict(list)
     for node in graph.nodes:
-        if node.op == "call_function" and torch.is_tensor(golden[node]):
+        if node.op == "call_function" and torch.is_tensor(golden[node]) and not golden[node].is_complex():
             by_size[golden[node].numel()].append(node)
 
     matches, parts = Matches({}, {})

@@ -1,0 +1,87 @@
+"""What a trace assumes of its dynamic sizes. A file checks only their ranges, so it must hold throughout those."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch.export import ExportedProgram
+
+from webpte.errors import Error
+from webpte.exporter.sizes import varies
+
+_MOST_TRIALS = 1 << 20
+
+
+def dynamic_sizes(program: ExportedProgram) -> dict[str, Any]:
+    """The symbolic sizes of the inputs, each under a name that a message can use."""
+    return {
+        f"dimension {dim} of {node.name}": size.node
+        for node in program.graph.find_nodes(op="placeholder")
+        for dim, size in enumerate(getattr(node.meta.get("val"), "shape", ()))
+        if varies(size)
+    }
+
+
+def refuse_unbounded(program: ExportedProgram) -> None:
+    """ExecuTorch would quietly take the example's size as the maximum."""
+    for name, size in dynamic_sizes(program).items():
+        if not size.shape_env.bound_sympy(size.expr).upper.is_Integer:
+            raise Error(
+                f"D{name[1:]} is dynamic and has no maximum, which a .pte file needs: "
+                'declare it as torch.export.Dim("name", max=...).',
+                "export",
+            )
+
+
+def refuse_broken(program: ExportedProgram) -> None:
+    """Tries each assumption at each size. PyTorch cannot prove many that hold, such as a strided convolution's."""
+    sizes = dynamic_sizes(program)
+    if not sizes:
+        return
+    env = next(iter(sizes.values())).shape_env
+    declared = set().union(*(size.expr.free_symbols for size in sizes.values()))
+    assumed = [*env.guards, *itertools.chain(*env.deferred_runtime_asserts.values())]
+    for assumption in dict.fromkeys(env.replace(each.expr) for each in assumed):
+        symbols = [*assumption.free_symbols]
+        if not symbols or not declared.issuperset(symbols):
+            continue
+        holds = _compiled(assumption, symbols)
+        ranges = [range(int(env.var_to_range[each].lower), int(env.var_to_range[each].upper) + 1) for each in symbols]
+        if values := next((values for values in _trials(ranges) if not holds(*values)), None):
+            found = {name: size.expr.subs(zip(symbols, values, strict=True)) for name, size in sizes.items()}
+            where = " and ".join(f"{name} is {size}" for name, size in found.items() if size.is_number)
+            raise Error(
+                f"The model was traced assuming {assumption}, which is false where {where}. "
+                'Declare a narrower range, or a multiple such as 8 * torch.export.Dim("name", max=...).',
+                "export",
+            )
+
+
+def _compiled(assumption: Any, symbols: list[Any]) -> Any:
+    from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+    from torch.utils._sympy.printers import PythonPrinter
+
+    source = f"lambda {', '.join(map(str, symbols))}: {PythonPrinter().doprint(assumption)}"
+    return eval(source, dict(SYMPY_INTERP))  # as PyTorch runs its guards; sympy would take minutes
+
+
+def _trials(ranges: list[range]) -> Iterator[tuple[int, ...]]:
+    """Every combination or, of too many, the corners and a sample."""
+    if math.prod(map(len, ranges)) <= _MOST_TRIALS:
+        return itertools.product(*ranges)
+    generator = random.Random(0)
+    sample = zip(*(generator.choices(each, k=_MOST_TRIALS // 8) for each in ranges), strict=True)
+    return itertools.chain(itertools.product(*((each[0], each[-1]) for each in ranges)), sample)
+
+
+@contextmanager
+def staying_dynamic(program: ExportedProgram) -> Iterator[None]:
+    """A pass of ExecuTorch's may build the example's size into the graph, and say nothing."""
+    sizes = dynamic_sizes(program)
+    yield
+    for name, size in sizes.items():
+        if size.expr.is_number:
+            raise Error(f"ExecuTorch fixed {name} at {size.expr}, though it was declared dynamic.", "export")
