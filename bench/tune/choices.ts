@@ -17,7 +17,7 @@ const GEMM = {
   rows: [1, 2, 4, 5, 6, 7, 8, 10, 12, 16],
   quads: [1, 2, 3, 4],
   tx: [1, 2, 4, 8, 16, 32],
-  ty: [1, 2, 4, 8, 16, 32],
+  ty: [1, 2, 4, 8, 16, 32, 64],
   slices: [1, 2, 4, 8, 16, 32, 64, 128],
   depth: [1, 2, 4, 8],
   parts: [1, 2, 3, 4, 6, 8, 12, 16],
@@ -35,7 +35,8 @@ const isWorkgroup = (threads: number) => threads >= 32 && threads <= 256;
 
 function isSensibleGemm(t: Tiling, { M, N, K }: GemmShape): boolean {
   const [rows, columns, sums] = [t.rows * t.ty, 4 * t.quads * t.tx, t.rows * t.quads];
-  const shapely = M < 16 ? rows <= M && !t.stages : rows >= 8 && rows <= 2 * M && columns >= 16 && columns <= 2 * N;
+  const isWide = columns >= Math.min(N, 16) && columns <= Math.max(2 * N, 4);
+  const shapely = M < 16 ? rows <= M && !t.stages : rows >= 8 && rows <= 2 * M && isWide;
   const fits = isWorkgroup(t.tx * t.ty * t.slices) && sums <= 32 && sums * t.depth <= (t.stages ? 64 : 16);
   return fits && shapely && 4 * t.depth * t.slices * t.parts < 2 * K && stagedVectors(t) <= SHARED_VECTORS;
 }

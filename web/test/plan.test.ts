@@ -23,6 +23,8 @@ const kernelsOf = (build) => planOf(build).perRun.map((dispatch) => dispatch.nam
 const vector = (b, size) => b.weight("float32", size);
 const linear = (b, x, outputs, inputs) => b.call("linear", x, b.weight("float32", outputs, inputs), vector(b, outputs));
 const norm = (b, x, size) => b.call("native_layer_norm", x, [size], vector(b, size), vector(b, size), 1e-5);
+const convolve = (b, x, channels = 32) =>
+  b.call("convolution", x, b.weight("float32", channels, 32, 3, 3), null, [1], [1], [1], false, [0], 1);
 
 function encoderLayer(b, x, width) {
   const normed = norm(b, x, width);
@@ -41,20 +43,20 @@ test("views and pointwise ops are one dispatch", () => {
 test("a convolution takes its batch norm, its residual and its activation", () => {
   const block = (b) => {
     const x = b.input(1, 32, 56, 56);
-    const sums = b.call("convolution", x, b.weight("float32", 32, 32, 3, 3), null, [1], [1], [1], false, [0], 1);
+    const sums = convolve(b, x);
     const statistics = [0, 1, 2, 3].map(() => vector(b, 32));
     b.call("relu", b.call("add", b.call("_native_batch_norm_legit_no_training", sums, ...statistics, 0.1, 1e-5), x));
   };
   assert.deepEqual(kernelsOf(block), ["gemm"]);
 });
 
-test("channels stay last through a resize", () => {
-  const convolve = (b, x) =>
-    b.call("convolution", x, b.weight("float32", 32, 32, 3, 3), null, [1], [1], [1], false, [0], 1);
-  const decoder = (b) =>
-    convolve(b, b.call("upsample_bilinear2d", convolve(b, b.input(1, 32, 56, 56)), [112, 112], false));
-  const { perRun, layout } = planOf(decoder);
-  assert.deepEqual(layout.order(perRun[1].target), [0, 2, 3, 1]);
+test("channels stay last through a resize and a group norm", () => {
+  const resize = (b, x) => b.call("upsample_bilinear2d", x, [112, 112], false);
+  const groupNorm = (b, x) => b.call("native_group_norm", x, vector(b, 32), vector(b, 32), 1, 32, 56 * 56, 4, 1e-5);
+  for (const between of [resize, groupNorm]) {
+    const { perRun, layout } = planOf((b) => convolve(b, between(b, convolve(b, b.input(1, 32, 56, 56)))));
+    assert.deepEqual(layout.order(perRun.at(-2).target), [0, 2, 3, 1], between.name);
+  }
 });
 
 // SwiftShader doesn't fuse a product with a sum, so it can't show what the next three guard against.
@@ -98,15 +100,37 @@ test("a norm is one dispatch, whoever reads it", () => {
   assert.equal(kernelsOf((b) => b.call("relu", norm(b, b.input(64, 32), 32))).length, 1);
 });
 
-test("a roll is a view", () => {
-  const roll = (b, x) => {
-    const positions = b.typed("int64", "fmod", b.typed("int64", "arange", 5, 69, 1), 64);
-    return b.call("index_select", x, 0, positions);
+test("a gather at positions that are worked out from a range is a view", () => {
+  const rolled = (int) => int("fmod", int("arange", 5, 69, 1), 64);
+  const reflected = (int) => int("rsub", int("abs", int("rsub", int("abs", int("arange", -2, 66, 1)), 63)), 63);
+  const replicated = (int) => int("clamp", int("arange", -2, 66, 1), 0, 63);
+  for (const positions of [rolled, reflected, replicated]) {
+    const gather = (b) => b.call("index_select", b.input(64, 32), 0, positions(b.typed.bind(b, "int64")));
+    const { atLoad, perRun } = planOf(gather);
+    assert.deepEqual([atLoad.length, perRun.length, perRun[0].checks], [0, 1, false], positions.name);
+  }
+});
+
+test("an activation that reads its input twice goes into the product before it", () => {
+  const padded = (b) => {
+    const x = convolve(b, b.input(1, 32, 56, 56));
+    convolve(b, b.call("constant_pad_nd", b.call("mul", x, b.call("sigmoid", x)), [0, 1, 0, 1], 0));
   };
-  assert.deepEqual(
-    kernelsOf((b) => roll(b, linear(b, roll(b, b.input(64, 32)), 32, 32))),
-    ["gemm"],
-  );
+  assert.deepEqual(kernelsOf(padded), ["gemm", "gemm"]);
+});
+
+test("a convolution to three channels is a product, unless its image is tiny", () => {
+  const toColours = (side) => kernelsOf((b) => convolve(b, b.input(1, 32, side, side), 3));
+  assert.deepEqual([toColours(128), toColours(8)], [["gemm"], ["reduce"]]);
+});
+
+test("the steps of a recurrence share their shaders", () => {
+  const recurrence = (b) => {
+    const [x, weight] = [b.input(100, 1, 16), b.weight("float32", 16, 16)];
+    let state = b.input(1, 16);
+    for (let i = 0; i < 100; i++) state = b.call("add", b.call("select", x, 0, i), b.call("linear", state, weight));
+  };
+  assert.ok(new Set(planOf(recurrence).perRun.map(({ code }) => code)).size < 12);
 });
 
 test("a layer of which one row is read computes that row alone", () => {
@@ -157,7 +181,7 @@ test("one plan serves every length in its class", () => {
 
 test("every gemm tile keeps to WebGPU's default limits", () => {
   for (const M of [1, 4, 100])
-    for (const tiling of candidatesFor({ M, K: 4096 })) {
+    for (const tiling of candidatesFor({ M, N: 16, K: 4096 })) {
       assert.ok(stagedVectors(tiling) <= SHARED_VECTORS);
       assert.ok(tiling.tx * tiling.ty * tiling.slices <= 256);
     }

@@ -148,7 +148,7 @@ export class Emitter {
     if (x.free.length === 0 && !x.indirect) return this.let(x, () => this.shader.uniform(x));
     // With the constant apart, neighbouring addresses share the rest.
     const offset = I.constantTerm(x);
-    if (offset) return this.let(x, () => `${this.int(I.sub(x, offset))} + ${this.number(offset)}`);
+    if (offset) return this.let(x, () => `${this.int(I.sub(x, offset))} + ${this.offset(offset)}`);
     const product = ({ coefficient, atoms }: I.Term) =>
       [...atoms.map((atom) => this.atom(atom)), ...(coefficient === 1 ? [] : [this.number(coefficient)])].join(" * ");
     return this.let(x, () => x.terms.map(product).join(" + "));
@@ -157,6 +157,10 @@ export class Emitter {
   private number(x: number): string {
     const { shader } = this;
     return shader.surroundings.generic && Math.abs(x) > 4 ? shader.uniform(x) : literal(x | 0, "i32");
+  }
+
+  private offset(x: number): string {
+    return this.shader.surroundings.shifts ? this.shader.uniform(x) : this.number(x);
   }
 
   private atom(atom: Atom): string {
@@ -191,7 +195,8 @@ export class Emitter {
     const aligned = asQuad(address);
     const at = aligned?.quad ?? address;
     const key = `${tensor.id} ${!aligned} ${I.keyOf(at)} ${only?.condition.id} ${only?.fill.id}`;
-    const read = () => `${this.shader.reader(tensor, !!aligned)}(${this.int(at)})`;
+    const read = () =>
+      `${this.shader.reader(tensor, !!aligned)}(${typeof at === "number" ? this.offset(at) : this.int(at)})`;
     if (only && !this.known(key)) {
       const [name, fill, condition, call] = [this.newName(), this.value(only.fill), this.value(only.condition), read()];
       this.line(`var ${name} = ${aligned ? `vec4(${fill})` : fill};`);

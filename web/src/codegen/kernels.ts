@@ -19,6 +19,10 @@ import { withMaskedChecks } from "./store.js";
 /** One thread does a window of up to this many terms, or a row of up to `SHORT_ROW` for each of its elements. */
 const SMALL_WINDOW = 64;
 const SHORT_ROW = 8;
+/** Past this many kernels that differ only in their offsets, the rest share one. */
+const MOST_SHIFTED_COPIES = 4;
+/** An integer that is added, or that is a read's whole address. */
+const OFFSETS = /(\+ |\d\()(\d+i|i32\(-\d+\))/g;
 
 function generate(original: Step, surroundings: Surroundings): Kernel[] {
   const step = { ...original, value: withMaskedChecks(original.value) };
@@ -42,12 +46,26 @@ function generate(original: Step, surroundings: Surroundings): Kernel[] {
   return [main && !step.when && !step.combine ? reduceKernel(shader, main) : mapKernel(shader)];
 }
 
+/** Like `generate`, but the many steps of a recurrence get their offsets as uniforms. */
+function shiftingGenerator(surroundings: Surroundings): (step: Step) => Kernel[] {
+  const copies = new Map<string, Set<string>>();
+  return (step) => {
+    const kernels = generate(step, surroundings);
+    const { code } = kernels[0];
+    const outline = code.replace(OFFSETS, "");
+    const seen = copies.get(outline) ?? new Set();
+    if (seen.size < MOST_SHIFTED_COPIES) copies.set(outline, seen.add(code));
+    return seen.has(code) ? kernels : generate(step, { ...surroundings, shifts: true });
+  };
+}
+
 /** A function from a step to its kernels, which generates each distinct one once. */
 export function kernelGenerator(surroundings: Surroundings): (step: Step) => Kernel[] {
   const made = new Map<string, { kernels: Kernel[]; tensors: Tensor[] }>();
+  const generateNew = shiftingGenerator(surroundings);
   return (step) => {
     const { text, tensors } = signatureOf(step, surroundings.layout);
-    const model = made.get(text) ?? { kernels: generate(step, surroundings), tensors };
+    const model = made.get(text) ?? { kernels: generateNew(step), tensors };
     made.set(text, model);
     const renamed = new Map(model.tensors.map((tensor, i) => [tensor, tensors[i]]));
     for (const { target } of model.kernels)

@@ -22,7 +22,9 @@ function chooseTeam(rows: number, length: number, longest: number, contiguous: b
   const forSpeed = profile.slowBarriers ? 1 : length / (contiguous ? 16 : 256);
   const forLength = powerOfTwoAbove(Math.max(forSpeed, Math.max(length, Math.min(longest, LONG_SUM)) / LONGEST_SHARE));
   const toFill = Math.min(powerOfTwoAbove(profile.threads / rows), powerOfTwoAbove(length / 4));
-  const neighbours = contiguous ? 1 : Math.min(powerOfTwoAbove(rows), rows >= 32 * profile.units ? 32 : 8);
+  // Rows that lie side by side share a workgroup, as many as leave enough workgroups.
+  const abreast = rows >= 32 * profile.units ? 32 : rows >= 4 * profile.units ? 8 : 4;
+  const neighbours = contiguous ? 1 : Math.min(powerOfTwoAbove(rows), abreast);
   const lanes = Math.min(profile.slowBarriers ? forLength : Math.max(forLength, toFill), 256 / neighbours);
   const threads = Math.max(lanes * neighbours, rows * lanes >= profile.threads ? 128 : 32);
   return {

@@ -28,6 +28,8 @@ export interface Surroundings {
   statusOf(problem: string): number;
   /** Sizes become uniforms, so that kernels which run only once can share a pipeline. */
   generic: boolean;
+  /** The constant part of each index becomes a uniform, so that the steps of a recurrence share a pipeline. */
+  shifts?: boolean;
 }
 
 export const wordType = (tensor: Tensor): "f32" | "i32" => (tensor.type === "f32" ? "f32" : "i32");

@@ -44,6 +44,14 @@ const FOR_MANY_ROWS = [
   [1, 2, 1, 4, 4, 16, 2],
   [0, 4, 1, 4, 2, 16, 1],
 ];
+/** For up to 16 columns. */
+const FOR_FEW_COLUMNS = [
+  [1, 5, 1, 1, 8, 4, 2],
+  [1, 2, 1, 1, 16, 2, 4],
+  [1, 4, 1, 2, 8, 4, 2],
+  [1, 4, 2, 2, 16, 1, 2],
+  [1, 5, 1, 4, 8, 2, 4],
+];
 /** Listed for one row. With up to `MOST_KEPT_ROWS`, each thread keeps them all. */
 const FOR_FEW_ROWS = [
   [0, 1, 1, 16, 1, 8, 2],
@@ -67,8 +75,9 @@ function quickest<T extends { parts: number }>(candidates: readonly T[], time: (
 const shorter = (tile: number[]): number[][] =>
   tile[1] === 8 && tile[4] <= 8 ? [tile, tile.with(1, 7), tile.with(1, 5)] : [tile];
 
-export function candidatesFor({ M, K }: GemmShape): Tiling[] {
-  const tiles = M <= MOST_KEPT_ROWS ? FOR_FEW_ROWS.map((tile) => tile.with(1, M)) : FOR_MANY_ROWS.flatMap(shorter);
+export function candidatesFor({ M, N, K }: GemmShape): Tiling[] {
+  const forManyRows = [...FOR_MANY_ROWS.flatMap(shorter), ...(N <= 16 ? FOR_FEW_COLUMNS : [])];
+  const tiles = M <= MOST_KEPT_ROWS ? FOR_FEW_ROWS.map((tile) => tile.with(1, M)) : forManyRows;
   const all = tiles.flatMap((tile) => PARTS.map((parts) => tiling(tile, parts)));
   return all.filter((t) => t.parts === 1 || 4 * t.depth * t.slices * t.parts <= K);
 }
@@ -97,7 +106,8 @@ export function chooseTiling(shape: GemmShape, profile: Profile): Tiling {
   if (half && profile.matrices && Math.min(M, N, K) >= 32 && batches * M * N * K >= WORTH_MATRICES * profile.units)
     return withMatrices(shape, profile.matrices, profile.units);
   if (profile.slowBarriers) {
-    const tile = [0, Math.min(M, 8), N > 4 ? 2 : 1, 4, M > 8 ? 4 : 1, 1, run > 4 ? 2 : 1];
+    const tx = M > 8 ? Math.min(powerOfTwoAbove(N / 8), 4) : 4;
+    const tile = [0, Math.min(M, 8), N > 4 ? 2 : 1, tx, M > 8 ? 16 / tx : 1, 1, run > 4 ? 2 : 1];
     return tiling(tile, Math.min(Math.ceil(K / LONG_SUM), 64));
   }
   const fitting = candidatesFor(shape).filter((t) => t.rows * t.quads <= (profile.mostSums ?? Infinity));

@@ -66,6 +66,8 @@ const LARGE_FACTOR_CAT = 1 << 18;
 
 const sameVars = (a: readonly Var[], b: readonly Var[]) => a.length === b.length && a.every((v) => b.includes(v));
 
+const isReadOnce = ({ free, def }: Load): boolean => sizeOf(free) <= I.hint(def.tensor.numel);
+
 /** Whether a kernel over `vars` keeps the GPU busy with a workgroup for each value of `perRow`. */
 const fillsDevice = (vars: readonly Var[], perRow: Expr): boolean =>
   sizeOf(vars.filter((v) => !perRow.free.includes(v))) <= LONGEST_LONE_ROW || sizeOf(perRow.free) >= 256;
@@ -117,8 +119,9 @@ class Inliner {
   }
 
   private prefersPieces(tensor: Tensor): boolean {
-    const inputs = this.dependencies.inputs.get(tensor) ?? [];
-    return I.hint(tensor.numel) >= LARGE_CAT || inputs.filter((input) => this.properties.of(input).ends).length > 1;
+    const { inputs, users } = this.dependencies;
+    const hosted = inputs.get(tensor)?.filter((x) => this.properties.of(x).ends && users.get(x)?.length === 1) ?? [];
+    return I.hint(tensor.numel) >= LARGE_CAT || hosted.length > 1;
   }
 
   private addKernel(target: Tensor, { vars, index, value, when, combine }: Write, copiesBase = false): void {
@@ -215,7 +218,7 @@ class Inliner {
   /** Inlined where its statistics can't follow, a norm would take a dispatch for each of them, rather than one. */
   private wouldPartFromStatistics(tensor: Tensor, uses: readonly Use[]): boolean {
     const { statistic } = this.properties.of(tensor);
-    if (!statistic || !fillsDevice((tensor.source as Computed).vars, statistic)) return false;
+    if (!statistic || !isReadOnce(statistic) || !fillsDevice((tensor.source as Computed).vars, statistic)) return false;
     const rows = statistic.def.tensor;
     if (uses.every((use) => this.isPrologue(rows, use))) return false;
     const loads = uses.map((use) => tensor.expand(use.load.def.index, statistic) as Load);
@@ -239,7 +242,7 @@ class Inliner {
     const { vars, when, combine } = kernel.step;
     const { ends, reductions } = this.properties.of(tensor);
     if (masked || when || combine || kernel.tiled || load.indirect.length > 0) return false;
-    if (!load.free.every((v) => vars.includes(v)) || sizeOf(load.free) > I.hint(tensor.numel)) return false;
+    if (!load.free.every((v) => vars.includes(v)) || !isReadOnce(load)) return false;
     if (ends === "rows") return sameVars(kernel.rows ?? load.free, load.free) && fillsDevice(vars, load);
     if (kernel.rows || scope.length !== vars.length || !sameVars(load.free, vars)) return false;
     if (reductions.length === 0) return true;

@@ -42,21 +42,24 @@ export class Layout {
     if ("order" in source && source.order) return source.order;
     if (source.kind === "written" && source.base) return this.order(source.base);
     const [write] = writesOf(tensor);
-    const inner = write && tensor.rank > 1 ? this.contiguousDim(write) : undefined;
-    return inner === undefined ? range(tensor.rank) : [...range(tensor.rank).filter((d) => d !== inner), inner];
+    const inner = write && tensor.rank > 1 ? this.innerDims(write) : [];
+    return [...range(tensor.rank).filter((d) => !inner.includes(d)), ...inner];
   }
 
-  /** The dimension along which the largest input is contiguous: this carries channels-last from one convolution to the next. */
-  private contiguousDim({ value, index }: Write): number | undefined {
+  /** The dimensions along which the largest input is contiguous: this carries channels-last from one convolution to the next. */
+  private innerDims({ value, index }: Write): number[] {
     const size = (x: { def: { tensor: Tensor } }) => I.hint(x.def.tensor.numel);
     const [largest] = loadsOf(value).sort((a, b) => size(b) - size(a));
-    if (!largest) return undefined;
+    if (!largest) return [];
     const address = this.address(largest.def.tensor, largest.def.index);
     const strides = index.flatMap((i, dim) => I.freeVars(i).map((v) => ({ dim, stride: Layout.stride(address, v) })));
     // A resize computes its positions, so only its batch and channels have strides.
     const isResampled = I.freeVars(index[index.length - 1]).some((v) => largest.free.includes(v));
-    if (!strides.at(-1)?.stride) return isResampled ? strides.find((each) => each.stride === 1)?.dim : undefined;
-    return strides.filter((each) => each.stride > 0).reduce((a, b) => (a.stride < b.stride ? a : b)).dim;
+    const moving = strides.filter((each) => each.stride > 0).sort((a, b) => a.stride - b.stride || b.dim - a.dim);
+    if (!strides.at(-1)?.stride && !(isResampled && moving[0]?.stride === 1)) return [];
+    // A group norm cuts the channels in two, and the halves stay together.
+    const [{ dim }, next] = moving;
+    return next?.dim === dim - 1 ? [next.dim, dim] : [dim];
   }
 }
 

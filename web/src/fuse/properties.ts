@@ -15,6 +15,9 @@ const A_FEW_INSTRUCTIONS = new Set(
   "div quotient reciprocal exp sqrt inverseSqrt sigmoid round_half round_bfloat".split(" "),
 );
 
+/** A tanh GELU, written out, takes eight ops to come back to its input. */
+const LONGEST_DETOUR = 12;
+
 /** Roughly, instructions. Reading a second tensor as large as the result counts as much as a transcendental. */
 function costOf(nodes: readonly Expr[], numel: number): number {
   const cost = (x: Expr): number => {
@@ -48,6 +51,32 @@ const ruleOf = perSource((tensor) => {
   };
 });
 
+const mayInline = ({ source }: Tensor): boolean => source.kind === "computed" && !source.keep;
+
+/**
+ * For each tensor, those of its size that feed it alone: directly, or by pointwise paths that first meet in it, as
+ * x does in `x * sigmoid(x)`.
+ */
+function soleFeeders(tensors: readonly Tensor[], users: Dependencies["users"]): Map<Tensor, Tensor[]> {
+  const positions = new Map(tensors.map((x, i) => [x, i]));
+  const [sinks, feeders] = [new Map<Tensor, Tensor>(), new Map<Tensor, Tensor[]>()];
+  const meet = (a?: Tensor, b?: Tensor): Tensor | undefined => {
+    for (let step = 0; a && b && a !== b && step < LONGEST_DETOUR; step++) {
+      if ((positions.get(a) ?? 0) > (positions.get(b) ?? 0)) [a, b] = [b, a];
+      a = ruleOf(a).reductions.length === 0 ? sinks.get(a) : undefined;
+    }
+    return a === b ? a : undefined;
+  };
+  for (const x of tensors.toReversed()) {
+    const [first, ...others] = users.get(x) ?? [];
+    const sink = others.reduce(meet, first);
+    if (!sink || !mayInline(x) || I.hint(sink.numel) !== I.hint(x.numel)) continue;
+    sinks.set(x, sink);
+    feeders.set(sink, [...(feeders.get(sink) ?? []), x]);
+  }
+  return feeders;
+}
+
 export interface Property {
   /** It depends on the file's constants alone, so it can be computed once, at load. */
   constant: boolean;
@@ -70,13 +99,11 @@ export class Properties {
   private readonly table = new Map<Tensor, Property>();
 
   constructor({ tensors, inputs, users }: Dependencies, perRun: ReadonlySet<Tensor>) {
+    const feeders = soleFeeders(tensors, users);
     for (const tensor of tensors) {
       const all = inputs.get(tensor) ?? [];
-      const property = this.describe(
-        tensor,
-        all,
-        all.filter((input) => users.get(input)?.length === 1),
-      );
+      const own = all.filter((input) => users.get(input)?.length === 1);
+      const property = this.describe(tensor, all, own, feeders.get(tensor) ?? []);
       property.constant &&= !perRun.has(tensor);
       this.table.set(tensor, property);
     }
@@ -113,14 +140,19 @@ export class Properties {
     return undefined;
   }
 
-  private describe(tensor: Tensor, inputs: readonly Tensor[], ownInputs: readonly Tensor[]): Property {
+  private describe(
+    tensor: Tensor,
+    inputs: readonly Tensor[],
+    ownInputs: readonly Tensor[],
+    feeders: readonly Tensor[],
+  ): Property {
     const { source } = tensor;
     const numel = I.hint(tensor.numel);
     const { reductions, varies, tiled, cost, nodes, checks } = ruleOf(tensor);
     const fixed = source.kind !== "input" && source.kind !== "state" && !varies;
 
-    const chained = ownInputs.filter((input) => input.source.kind === "computed" && !input.source.keep);
-    const before = chained.filter((input) => I.hint(input.numel) === numel).map((input) => this.of(input).ends);
+    const chained = ownInputs.filter(mayInline);
+    const before = feeders.map((input) => this.of(input).ends);
     const packed = inputs.map((input) => this.of(input).packed).find((each) => each && 2 * I.hint(each.numel) >= numel);
     const inner = chained.map((input) => this.of(input)).filter((input) => !input.ends && !input.constant);
     return {

@@ -69,8 +69,14 @@ export function dotOf(score: Expr, position: Var): { dot: Reduction; query: Expr
   return query && key && !isAttention(dot) ? { dot, query, key } : undefined;
 }
 
+const MANY_ROWS = 1024;
+
 /** Whether tiles would reuse anything. A depthwise convolution or a dot product is better off as a plain reduction. */
 export function isTiled(vars: readonly Var[], sum: Expr): sum is Reduction {
   if (!sidesOf(sum) || !isReduction(sum)) return false;
-  return isAttention(sum) || (sizeOf(rolesOf(vars, sum).right) >= 4 && sizeOf(sum.def.vars) >= 3);
+  if (isAttention(sum)) return true;
+  const { left, right } = rolesOf(vars, sum);
+  // A network's last layer often has two or three channels. With many rows, the spare columns are a lesser waste.
+  const isWide = sizeOf(right) >= 4 || (sizeOf(right) >= 2 && sizeOf(left) >= MANY_ROWS);
+  return isWide && sizeOf(sum.def.vars) >= 3;
 }

@@ -17,7 +17,17 @@ const FOLD: Record<string, (a: number, b: number) => number | boolean> = {
   i32: Math.trunc,
 };
 const FOLD_FLOAT: typeof FOLD = { div: (a, b) => a / b, quotient: (a, b) => a / b, sqrt: Math.sqrt };
-const ON_INDICES: Record<string, (a: I.Int, b: I.Int) => I.Int> = { add: I.add, sub: I.sub, mul: I.mul };
+const modulo = (a: I.Int, b: I.Int) => (I.lowest(a) >= 0 && I.lowest(b) > 0 ? I.mod(a, b) : undefined);
+/** What is worked out on indices stays an index, so a pad or a roll that exports as a gather becomes a view. */
+const ON_INDICES: Record<string, (a: I.Int, b: I.Int) => I.Int | undefined> = {
+  add: I.add,
+  sub: I.sub,
+  mul: I.mul,
+  max: I.max,
+  min: I.min,
+  fmod: modulo,
+  remainder: modulo,
+};
 
 const fits = (x: I.Int): boolean => I.lowest(x) >= INT_MIN && I.highest(x) <= INT_MAX;
 
@@ -27,8 +37,6 @@ export const hasExactReciprocal = (x = 0): boolean => Number.isInteger(Math.log2
 function simplifyIndices(name: string, a: I.Int, b: I.Int): Expr | undefined {
   const arithmetic = ON_INDICES[name.replace(/_fits$/, "")]?.(a, b);
   if (arithmetic !== undefined && fits(arithmetic)) return name in ON_INDICES ? int(arithmetic) : constant(1, "bool");
-  // This makes a view of `roll`, which exports as a gather.
-  if ((name === "fmod" || name === "remainder") && I.lowest(a) >= 0 && I.lowest(b) > 0) return int(I.mod(a, b));
   if (name !== "lt" && name !== "le" && name !== "eq") return undefined;
   const [below, above] = [I.alwaysAtMost(I.add(a, 1), b), I.alwaysAtMost(I.add(b, 1), a)];
   if (name === "eq") return a === b || below || above ? constant(+(a === b), "bool") : undefined;

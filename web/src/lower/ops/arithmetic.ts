@@ -1,7 +1,8 @@
 // Elementwise arithmetic, comparisons and logic, on every dtype.
 import type { DType } from "../../graph/graph.js";
 import { arithmetic, isInteger, isWide, narrow, OVERFLOW } from "../dtypes.js";
-import { type Expr, INT_MAX, INT_MIN } from "../expr.js";
+import { asInt, type Expr, INT_MAX, INT_MIN } from "../expr.js";
+import { lowest } from "../int.js";
 import type { Context, Op, OpTable, Scalar } from "../op.js";
 import { commonType, convert, type Operand, pointwise } from "../pointwise.js";
 import { isLoad } from "../rewrite.js";
@@ -82,6 +83,14 @@ const logical = (element: (a: Expr, b: Expr) => Expr): Op => {
 
 const negate = (dtype: DType, x: Expr): Expr => (dtype === "int64" ? x.neg().check(x.ne(INT_MIN), OVERFLOW) : x.neg());
 
+function magnitude(dtype: DType, x: Expr): Expr {
+  if (x.type !== "i32") return x.type === "f32" ? x.call("abs") : x;
+  const index = asInt(x);
+  // The zero tells an index's range that it is never negative.
+  if (index !== undefined && lowest(index) > INT_MIN) return x.max(x.mul(-1).max(0));
+  return x.lt(0).select(negate(dtype, x), x);
+}
+
 function shiftLeft(dtype: DType, x: Expr, count: Expr): Expr {
   const result = x.call("shift_left", count);
   return dtype === "int64"
@@ -100,9 +109,7 @@ export const ARITHMETIC: OpTable = {
   remainder: elementwise((_, a, b) => a.call("remainder", divisor(b))),
   pow: elementwise(power),
   neg: elementwise(negate),
-  abs: elementwise((dtype, x) =>
-    x.type === "f32" ? x.call("abs") : x.type === "bool" ? x : x.lt(0).select(negate(dtype, x), x),
-  ),
+  abs: elementwise(magnitude),
   sign: elementwise((_, x) => (x.type === "bool" ? x : x.gt(0).to(x.type).sub(x.lt(0).to(x.type)))),
   maximum: elementwise((_, a, b) => a.max(b)),
   minimum: elementwise((_, a, b) => a.min(b)),
