@@ -21,7 +21,26 @@ def pooled(name, pick):
     )
 
 
+def decode(x, kernel, colours, gain):
+    x = F.silu(F.group_norm(F.conv2d(F.pad(x, (2, 1, 0, 3), "reflect"), kernel * 0.2), 2, gain))
+    return F.conv2d(F.pad(x, (1, 1, 1, 1), "replicate"), colours * 0.1)
+
+
+def shifted_windows(x, weight):
+    normed = F.layer_norm(x, (12,))
+    return (normed.roll((-3, 2), (0, 1)) @ weight * 0.2).roll((3, -2), (0, 1)) + normed
+
+
 CASES = [
+    case("schedules/few_channels", decode, (1, 4, 33, 35), weights=[(8, 4, 3, 3), (3, 8, 3, 3), (8,)]),
+    case(
+        "schedules/rolled",
+        shifted_windows,
+        (7, 5, 12),
+        weights=[(12, 12)],
+        dynamic=[{0: ("rows", 4, 40)}],
+        more=[[(4, 5, 12)], [(40, 5, 12)]],
+    ),
     pooled("last_token", lambda x: x[:, -1]),
     pooled("first_token_of_one_item", lambda x: x[1, 0]),
     pooled("two_tokens", lambda x: x[:, 0] - x[:, -1]),

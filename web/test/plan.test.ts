@@ -124,6 +124,16 @@ test("a convolution to three channels is a product, unless its image is tiny", (
   assert.deepEqual([toColours(128), toColours(8)], [["gemm"], ["reduce"]]);
 });
 
+test("a long chain of shuffles is stored now and then, before its indices grow too deep", () => {
+  for (const op of ["alias", "relu"]) {
+    const shuffles = (b) => {
+      let x = b.input(6, 10);
+      for (let i = 0; i < 100; i++) x = b.call("view", b.call("permute", b.call(op, x), [1, 0]), [6, 10]);
+    };
+    assert.ok(planOf(shuffles).perRun.length < 25, op);
+  }
+});
+
 test("the steps of a recurrence share their shaders", () => {
   const recurrence = (b) => {
     const [x, weight] = [b.input(100, 1, 16), b.weight("float32", 16, 16)];

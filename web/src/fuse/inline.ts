@@ -4,7 +4,15 @@ import { type Expr, load } from "../lower/expr.js";
 import type { Var } from "../lower/int.js";
 import * as I from "../lower/int.js";
 import { extentOf, isLoad, isReduction, type Load, type Reduction, rewriter } from "../lower/rewrite.js";
-import { type Computed, expressionsOf, type Origin, type Tensor, type Write, write } from "../lower/tensor.js";
+import {
+  type Computed,
+  expressionsOf,
+  isTangled,
+  type Origin,
+  type Tensor,
+  type Write,
+  write,
+} from "../lower/tensor.js";
 import type { Dependencies } from "./order.js";
 import type { Properties } from "./properties.js";
 import { isAttention, isTiled, rolesOf, sizeOf } from "./roles.js";
@@ -199,6 +207,7 @@ class Inliner {
     if (source.keep || !uses.every(fits) || (checks && uses.some((use) => use.masked))) return false;
     const tooLarge = 4 * I.hint(tensor.numel) > this.limits.largestBinding;
     if (this.properties.unpacks(tensor) || (tooLarge && reductions.length === 0)) return true;
+    if (uses.some((use) => isTangled(use.load))) return false;
     const largeCat = uses.some((use) => use.kernel.tiled) ? LARGE_FACTOR_CAT : LARGE_CAT;
     if (source.pieces && I.hint(tensor.numel) >= largeCat) return false;
     const atLoad = (use: Use) => this.properties.of(use.kernel.step.target).constant;
