@@ -74,6 +74,11 @@ def test_inputs_by_name(models):
         models["add"].run(X, other=X)
 
 
+def test_one_shape_is_not_a_list_of_shapes(models):
+    with pytest.raises(webpte.Error, match="a shape for each input"):
+        models["scale"].describe([2, 3])
+
+
 def test_a_tensor_past_the_limit_is_refused_before_it_is_sent(models):
     with pytest.raises(webpte.Error, match="at most 1 GiB"):
         models["scale"].run(np.broadcast_to(np.float32(1), (1 << 30, 3)))

@@ -56,7 +56,10 @@ class Methods:
 
     def _describe_call(self, method: str | None, shapes: Sequence[Sequence[int]] | None) -> dict[str, Any]:
         call = {"action": "describe", "method": self.signature(method)["name"]}
-        return call if shapes is None else call | {"shapes": [[int(size) for size in shape] for shape in shapes]}
+        try:
+            return call if shapes is None else call | {"shapes": [[int(size) for size in shape] for shape in shapes]}
+        except (TypeError, ValueError) as error:
+            raise Error("describe takes a list with a shape for each input, such as [[1, 128]].") from error
 
     def _outputs(self, method: str | None, reply: tuple[Any, list[Any]]) -> list[Any]:
         self.last_run_ms, outputs = reply

@@ -78,6 +78,13 @@ def test_a_visitors_cache_drops_the_parts_of_earlier_models(bundle, host, page):
         assert [url.rpartition("/")[2] for url in page.evaluate(cached)] == [p.name for p in host.folder.glob("part-*")]
 
 
+def test_a_page_without_its_manifest_says_so(bundle, host, page):
+    bundle("affine")
+    (host.folder / "webpte-bundle.json").unlink()
+    page.goto(host.url)
+    page.get_by_text("webpte-bundle.json is missing").wait_for()
+
+
 def test_several_writers_leave_one_model(bundle, host, store):
     names = ["rows", "affine", "lookup", "rows"]
     models = [stored_model(store, name).pte.read_bytes() for name in names]

@@ -109,6 +109,7 @@ for source in content, Path("m é.pte"):
         ("webpte.load('missing.pte')", "network: Could not download missing.pte (HTTP 404)"),
         ("webpte.load(b'<html>')", "bad-file: This is not an ExecuTorch .pte file: it is an HTML"),
         ("webpte.load(3)", "bad-input: Cannot load a int"),
+        ("webpte.load([b'a', b'b'])", "bad-input: Cannot load a list"),
         ("model.run('text', [0, 1])", "bad-input: Input 0 must hold booleans"),
         ("model.run(method='other')", "bad-input: The model has no method 'other'"),
         ("(model.close() or model).run(np.eye(2), [0, 1])", "disposed: "),

@@ -1,4 +1,5 @@
 // The page that `webpte bundle` writes. It is built unminified, for the user to edit.
+import { monoSamples } from "../demo/audio.js";
 import { exampleInput, formatOutput } from "../demo/examples.js";
 import { CACHE_NAME } from "../src/api/cache.js";
 import { formatSpec } from "../src/api/signature.js";
@@ -40,14 +41,9 @@ async function openGenerator(sources: Sources) {
   Object.assign(field, { hidden: false, type: listens ? "file" : "text", required: true });
   show("Ready.");
 
-  async function readAudio() {
-    const recording = await (field.files as FileList)[0].arrayBuffer();
-    return { audio: (await new OfflineAudioContext(1, 1, 16000).decodeAudioData(recording)).getChannelData(0) };
-  }
-
   return async function run() {
-    const prompt = listens ? await readAudio() : field.value;
     show("");
+    const prompt = listens ? { audio: await monoSamples((field.files as FileList)[0]) } : field.value;
     for await (const { text } of generator.generate(prompt, { maxTokens: 64 })) output.append(text);
   };
 }
@@ -63,14 +59,17 @@ async function dropOldParts(sources: Sources): Promise<void> {
 }
 
 async function main(): Promise<void> {
-  const { sources, generates } = await (await fetch("webpte-bundle.json", { cache: "no-cache" })).json();
+  const manifest = await fetch("webpte-bundle.json", { cache: "no-cache" });
+  const { sources, generates } = await manifest.json().catch(() => {
+    throw new Error("webpte-bundle.json is missing or damaged. Upload the whole folder.");
+  });
   await dropOldParts(sources).catch(() => {}); // storage may be refused
   const run = await (generates ? openGenerator(sources) : openModel(sources));
   button.disabled = false;
   form.onsubmit = async (event) => {
     event.preventDefault();
     button.disabled = true;
-    await run().catch(show);
+    await run().catch((error) => output.append(`\n\n${error}`)); // after any text that has come
     button.disabled = false;
   };
 }

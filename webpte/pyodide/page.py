@@ -93,7 +93,7 @@ async def load(source: Source, *, data: Iterable[Source] = (), cache: bool = Fal
     contents: list[Any] = []
 
     def refer(file: Source) -> str | list[str] | int:
-        if isinstance(file, str | list):
+        if isinstance(file, str) or (isinstance(file, list) and all(isinstance(part, str) for part in file)):
             return file
         if isinstance(file, os.PathLike):
             try:
@@ -101,7 +101,7 @@ async def load(source: Source, *, data: Iterable[Source] = (), cache: bool = Fal
             except OSError as error:
                 raise Error(f"Cannot read {file!s}: {error.strerror}.", "io") from error
         if not isinstance(file, bytes | bytearray | memoryview):
-            raise Error(f"Cannot load a {type(file).__name__}: give a URL, a Path or bytes.")
+            raise Error(f"Cannot load a {type(file).__name__}: give a URL, a list of URLs, a Path or bytes.")
         contents.append(np.frombuffer(file, np.uint8))
         return len(contents) - 1
 
