@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -163,6 +164,19 @@ def test_a_killed_browser(pte, scratch):
     assert survivors(started) == []
     assert list(scratch.iterdir()) == []
     assert failure(own.load, pte).code == "disposed"
+
+
+def test_a_gpu_process_that_crashes_again_and_again(pte):
+    others = set(psutil.Process().children(recursive=True))
+    with webpte.Browser(engine="chrome") as own:
+        for _ in range(2):
+            with own.load(pte) as model:
+                for process in set(psutil.Process().children(recursive=True)) - others:
+                    with suppress(psutil.NoSuchProcess):
+                        if "--type=gpu-process" in " ".join(process.cmdline()):
+                            process.kill()
+                assert failure(model.run, X).code == "device-lost"
+        assert_works(own, pte)
 
 
 def test_a_browser_that_nobody_holds_stops(pte, scratch):

@@ -89,7 +89,18 @@ class Browser:
         if isinstance(source, Program):
             data = [*source.data.values(), *data]
             source = source.pte
+        options = {"fusion": fusion} | ({} if profile is None else {"profile": profile})
         session = self._call(self._live_session())
+        try:
+            return self._load(session, source, data, options)
+        except Error as error:
+            if error.code != "no-webgpu":
+                raise
+        # It had an adapter when it started. Chrome withholds it for good once its GPU process has crashed twice.
+        self._call(session.close("The browser lost its GPU"))
+        return self._load(self._call(self._live_session()), source, data, options)
+
+    def _load(self, session: Session, source: Source, data: Sequence[Source], options: dict[str, Any]) -> Model:
         model_id = next(self._model_ids)
 
         def send(call: dict[str, Any], inputs: Sequence[Any] = ()) -> Coroutine[Any, Any, tuple[Any, list[Any]]]:
@@ -119,10 +130,8 @@ class Browser:
 
         with ExitStack() as served:
             url = self._serve(source, "model.pte", served)
-            options = {"data": [self._serve(part, "data.ptd", served) for part in data], "fusion": fusion}
-            if profile is not None:
-                options["profile"] = profile
-            return self._call(finish({"action": "load", "url": url, "options": options}))
+            urls = [self._serve(part, "data.ptd", served) for part in data]
+            return self._call(finish({"action": "load", "url": url, "options": options | {"data": urls}}))
 
     def evaluate(self, script: str, argument: Any = None) -> Any:
         """Call a JavaScript function in the harness page, where `import("/webpte.js")` gives the runtime.
