@@ -22,8 +22,8 @@ def nominal_sizes() -> Iterator[None]:
     """Stands in for such a size where it has no bound, and where strides are put in order."""
     hint_of, order_of = sym_util.eval_expr, tensor.dim_order_from_stride
 
-    def order(strides: Any) -> Any:
-        return order_of([*map(_nominal, strides)])
+    def order(*layout: Any) -> Any:  # the strides and, from ExecuTorch 1.6, the sizes
+        return order_of(*(each and [*map(_nominal, each)] for each in layout))
 
     with (
         patch.object(sym_util, "eval_expr", lambda size: hint_of(_nominal(size))),
