@@ -289,6 +289,7 @@ def test_speech(store, request):
             ({"audio": chirp(10), "language": "constructor"}, "It has: de, en, fr"),
             ({"audio": [np.nan]}, "floats"),
             ({"audio": np.zeros(10, np.int16)}, "floats"),
+            ({"audio": chirp(1000) * 32768}, "Divide 16-bit samples"),
             ({"audio": np.zeros((10, 2))}, "one channel"),
             ("hello", "mono samples at 16000 Hz"),
         ]:
@@ -329,6 +330,21 @@ def test_a_folder_by_its_url(served, browser, expected):
         ["disposed"] * 2,
         "Hé 🙂",
     ]
+
+
+def test_device_loss_while_generating(served, browser, expected):
+    script = """async ([url, chat]) => {
+      const { loadGenerator } = await import("/generate.js");
+      const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+      const pieces = (await loadGenerator(url, { device })).generate(chat, { stopTokens: [] });
+      await pieces.next();
+      device.destroy();
+      const code = await Array.fromAsync(pieces).catch((error) => error.code);
+      const again = await loadGenerator(url);
+      const answer = await Array.fromAsync(again.generate(chat, { maxTokens: 8 })).finally(() => again.dispose());
+      return [code, answer.map((piece) => piece.token)];
+    }"""
+    assert browser.evaluate(script, [served[1], expected["chat"]]) == ["device-lost", expected["chat tokens"]]
 
 
 def test_a_tokenizer_that_was_cut_short_is_not_cached(served, browser):

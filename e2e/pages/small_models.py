@@ -65,6 +65,7 @@ MODELS: dict[str, Case] = {
         case("dtypes", lambda *xs: tuple(x.flip(0) for x in xs), *[integers(dtype, 5) for dtype in DTYPES]),
         case("lookup", lambda ids, n: torch.arange(8.0)[ids] * n, [1, 2], 3),
         case("image", lambda x: x * 1, (1, 3, 4, 6), dynamic=[{2: ("h", 2, 64), 3: ("w", 2, 64)}]),
+        case("images", lambda x: x * 1, (2, 3, 2, 2), dynamic=[{0: ("n", 1, 32)}]),
         case("spectrum", lambda x: torch.view_as_real(torch.fft.rfft(x)), (4,), dynamic=[{0: ("n", 2, 99)}]),
         case(
             "pieces",

@@ -202,6 +202,10 @@ def test_images_are_resized_as_torch_does(js, size):
     np.testing.assert_allclose(result, F.interpolate(image, size, mode="bilinear", antialias=True).ravel(), atol=1e-5)
 
 
+def test_an_image_is_a_batch_of_one(js):
+    assert js("return (await (await load($images)).run(new ImageData(5, 5)))[0].shape;") == [1, 3, 2, 2]
+
+
 def test_a_uint8_input_gets_the_pixels(js):
     result = js(f"{PICTURE} return values(await (await load($pixels)).run(canvas));", rgba=PIXELS[:2, :3].tolist())
     assert result == PIXELS[:2, :3, :3].ravel().tolist()

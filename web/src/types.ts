@@ -36,7 +36,7 @@ export interface ImageInput {
   std?: number | readonly number[];
   /** "cover" (the default) crops the centre to the input's proportions; "fill" stretches. */
   fit?: "cover" | "fill";
-  /** For a dynamic input; its upper bounds by default. */
+  /** For a dynamic input; by default a batch of one, at its upper bounds. */
   shape?: readonly number[];
 }
 

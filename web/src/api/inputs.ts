@@ -114,7 +114,8 @@ function gpuInput({ buffer, shape: given, dtype }: GpuTensor, spec: TensorSpec, 
 }
 
 function imageInput(input: ImageInput, spec: TensorSpec, scratch: Scratch): RunInput {
-  const shape = checkShape(input.shape ?? spec.shape, spec);
+  const single = spec.shape.map((most, d, all) => (spec.dynamic && d < all.length - 3 ? 1 : most));
+  const shape = checkShape(input.shape ?? single, spec);
   const buffer = imageToBuffer(input, shape, spec.dtype, scratch);
   return { shape, buffer: isByte(spec.dtype) ? scratch.toBytes(buffer, elementCount(shape)) : buffer };
 }

@@ -8,6 +8,8 @@ import type { GenerateOptions, Message, Prompt, Speech } from "./types.js";
 const isCount = (value: number) => value === Infinity || (Number.isInteger(value) && value >= 1);
 /** Below this, float32 can't divide by it, and a draw is the likeliest token anyway. */
 const COLDEST = 1e-20;
+/** Decoding and mixing overshoot 1, but not by this much. */
+const LOUDEST = 16;
 
 export function checkOptions(options: GenerateOptions, settings: Settings) {
   demand(Object(options) === options, "generate's second argument must be an object of options.");
@@ -64,7 +66,8 @@ export function speechOf(
   const isFloats = Array.isArray(audio) || /Float/.test(audio.constructor.name);
   const samples = new Float32Array(length);
   if (isFloats) samples.set(audio);
-  demand(isFloats && samples.every(Number.isFinite), "The audio must be floats from -1 to 1.");
+  const isScaled = samples.every((sample) => Math.abs(sample) <= LOUDEST);
+  demand(isFloats && isScaled, "The audio must be floats from -1 to 1. Divide 16-bit samples by 32768.");
   const codes = Object.keys(languages).join(", ");
   const isKnown = language === undefined || (codes ? Object.hasOwn(languages, language) : language === "en");
   demand(isKnown, `The model has no language ${JSON.stringify(language)}. It has: ${codes || "en"}.`);
