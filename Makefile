@@ -67,6 +67,7 @@ test-executorch: setup
 	OMP_NUM_THREADS=1 WEBPTE_CASES=.cache/executorch/cases .cache/executorch/bin/pytest -n auto --maxprocesses 4 -m '' \
 		e2e/test_ops.py e2e/test_llm_ops.py e2e/test_vulkan_export.py e2e/conformance/test_exported_ops.py \
 		e2e/conformance/test_operators_doc.py::test_no_published_op_is_missing e2e/formats/test_upstream.py::test_catalog \
+		e2e/conformance/test_rewrites.py::test_quick e2e/conformance/test_rewrites.py::test_further \
 		e2e/formats/test_quantized.py e2e/formats/test_rounding.py e2e/formats/test_single_ops.py
 
 conformance: setup
