@@ -70,3 +70,21 @@ def test_few_commands_are_encoded_in_vain(js):
         return [inVain, unused.size - inVain];""")
     assert in_vain <= 3
     assert ready == 1
+
+
+@pytest.mark.slow
+def test_a_method_that_reads_back_many_values_keeps_all_its_plans(store, browser):
+    counts = case("transfers/counts", lambda x: sum(x[x > i].sum() for i in range(40)), [float(i) for i in range(50)])
+    url = browser.server.register(store.get(counts.name, build, counts, "portable").pte, "counts.pte")
+    script = """
+        const run = async () => (await model.run(ramp(Float32Array, 50, 0)))[0].data[0];
+        const [first, { createBindGroup }] = [await run(), model.device];
+        let bound = 0;
+        await run();
+        model.device.createBindGroup = (options) => (bound++, createBindGroup.call(model.device, options));
+        const last = await run().finally(() => delete model.device.createBindGroup);
+        model.dispose();
+        return [first, last, bound];
+    }"""
+    total = sum(value for i in range(40) for value in range(i + 1, 50))
+    assert browser.evaluate(PRELUDE + script, url) == [total, total, 0]

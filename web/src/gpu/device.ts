@@ -51,7 +51,7 @@ async function requestDevice(): Promise<GPUDevice> {
   if (!adapter)
     throw new WebPteError(
       "no-webgpu",
-      "WebGPU has no adapter here. Turn on hardware acceleration in the browser's settings, or update the graphics driver.",
+      "WebGPU has no adapter here. Turn on hardware acceleration in the browser's settings, or update the graphics driver. After a GPU crash, restart the browser.",
     );
   const requiredFeatures = USEFUL_FEATURES.filter((feature) => adapter.features.has(feature));
   const requiredLimits = capped(adapter.limits, USEFUL_LIMITS);

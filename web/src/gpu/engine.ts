@@ -24,7 +24,7 @@ import { StateGuard } from "./state.js";
 import { afterFlush } from "./wait.js";
 import { Weights } from "./weights.js";
 
-/** For each method. The one that was used longest ago goes first. */
+/** For each method, and one more for each value that a run reads back. The one used longest ago goes first. */
 const MOST_PLANS = 32;
 
 const factsOf = (inputs: readonly RunInput[]): RunFacts => ({
@@ -45,6 +45,7 @@ export class Engine {
   /** Rejects if the GPU had no room even for the status word. */
   readonly allocated: Promise<void>;
   private queue: Promise<unknown> = Promise.resolve();
+  private mostPlans = MOST_PLANS;
   private queued = 0;
   private disposed = false;
 
@@ -207,8 +208,9 @@ export class Engine {
       discard(executable);
       throw error;
     }
-    this.executables.set(method, [executable, ...all.slice(0, MOST_PLANS - 1)]);
-    all.slice(MOST_PLANS - 1).forEach(discard);
+    this.mostPlans = Math.max(this.mostPlans, MOST_PLANS + facts.readBack.length);
+    this.executables.set(method, [executable, ...all.slice(0, this.mostPlans - 1)]);
+    all.slice(this.mostPlans - 1).forEach(discard);
     return { executable, unknowns: executable.plan.match(facts) as number[] };
   }
 }

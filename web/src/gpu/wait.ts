@@ -15,7 +15,7 @@ const LEAD_MS = 3;
 const TIMER_SLACK_MS = 5;
 const MOST_BUSY_MS = 12;
 
-/** Chrome sends commands to the GPU in a microtask, so what follows this one no longer holds them up. */
+/** Chrome sends a submit at once, but other commands in a microtask. What follows this one no longer holds them up. */
 export const afterFlush = (): Promise<void> => Promise.resolve();
 
 interface Waits {
