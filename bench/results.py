@@ -77,6 +77,11 @@ def _latency_rows(results: list[Json]) -> Iterator[Row]:
             yield [f"**{group}, geometric mean**", "", "", means[0], "", means[1]]
 
 
+def _same_bits(entry: Json) -> str:
+    identical = entry.get("identical")
+    return f"{identical['runs'] - identical['differing']} of {identical['runs']}" if identical else ""
+
+
 def _generation_rows(results: list[Json]) -> Iterator[Row]:
     for result in results:
         for task in dict.fromkeys(task for entry in result["entries"] for task in entry["ms"]):
@@ -121,7 +126,7 @@ def _cold_row(result: Json) -> Row:
 
 
 def _plan_row(entry: Json) -> Row:
-    size, identical = entry["bytes"], entry.get("identical")
+    size = entry["bytes"]
     sizes = [size["file"], size["weights"], size["activations"], size["livePeak"], entry["bufferBytes"]]
     return [
         str(entry["dispatches"]),
@@ -129,7 +134,7 @@ def _plan_row(entry: Json) -> Row:
         *(f"{value / 1e6:.1f}" for value in sizes),
         f"{size['activations'] / size['livePeak']:.2f}x" if size["livePeak"] else "",
         f"{entry['error']:.0e}",
-        f"{identical['runs'] - identical['differing']} of {identical['runs']}" if identical else "",
+        _same_bits(entry),
     ]
 
 
@@ -188,6 +193,10 @@ def _format_tables(results: list[Json]) -> str:
         _table(
             "Plan, MB|Dispatches|Pipelines|File|Weights|Activations|Live peak|All buffers|Over peak|Error|Same bits",
             ([r["name"], *_plan_row(ours(r))] for r in having("bytes")),
+        ),
+        _table(
+            "Generation's logits|Same bits",
+            ([r["name"], _same_bits(ours(r))] for r in having("identical") if r["measure"] == "generation"),
         ),
         _table(
             "From Python, ms|In the page|Browser.run|Overhead|MB/s",

@@ -1,8 +1,9 @@
 // A workload that generates tokens: its tasks, how a runtime is timed and checked on them, and webpte's side.
 import type * as Generation from "../../web/src/generate/index.js";
 import type { Model } from "../../web/src/index.js";
+import type { OutputTensor } from "../../web/src/types.js";
 import { type Column, type Entry, mapValues, repeat, timed } from "./entry.js";
-import { importRuntime, type LoadOptions, withoutShaders } from "./ours.js";
+import { countDiffering, importRuntime, type LoadOptions, withoutShaders } from "./ours.js";
 
 export interface Case {
   prompt: number[];
@@ -70,18 +71,41 @@ export async function enterGenerator(
 
 let opened: { folder: string; options: LoadOptions; manifest: Manifest; model?: Model };
 
-/** The kernels of a task's prefill, of its first decode step, or of its encoder and a step. Sampling is left out. */
-export async function profileTask({ task }: { task: string }) {
+/** A task's prefill, its first decode step, or its encoder and a step, as calls of the model. Sampling is left out. */
+async function callsOf(task: string) {
   opened.model ??= await (await importRuntime()).load(`${opened.folder}/model.pte`, opened.options);
+  const { model } = opened;
   const { timed, cases } = opened.manifest.tasks[task];
   const { prompt, audio } = cases[0];
   const [tokens, position] = timed === "first" ? [prompt, 0] : [[0], prompt.length];
   const samples = audio && { data: repeat(audio.block, new Float32Array(audio.length)), shape: [1, audio.length] };
-  const encoder = samples ? await opened.model.method("encode").profile(samples) : [];
-  const step = await opened.model
-    .method("forward")
-    .profile({ data: tokens, shape: [1, tokens.length] }, { data: [position], shape: [1] });
-  return withoutShaders([...encoder, ...step]);
+  const step = [
+    { data: tokens, shape: [1, tokens.length] },
+    { data: [position], shape: [1] },
+  ];
+  return [
+    ...(samples ? [{ method: model.method("encode"), inputs: [samples] }] : []),
+    { method: model.method("forward"), inputs: step },
+  ];
+}
+
+export async function profileTask({ task }: { task: string }) {
+  const dispatches = [];
+  for (const { method, inputs } of await callsOf(task)) dispatches.push(...(await method.profile(...inputs)));
+  return withoutShaders(dispatches);
+}
+
+/** How many of the tasks' logits differ from their first. */
+export async function repeatTasks({ repeats }: { repeats: number }): Promise<number> {
+  const turns = [];
+  for (const task of Object.keys(opened.manifest.tasks)) {
+    const calls = await callsOf(task);
+    turns.push(async () => {
+      const outputs = await Promise.all(calls.map(({ method, inputs }) => method.run(...inputs)));
+      return (outputs[calls.length - 1][0] as OutputTensor).data as Float32Array;
+    });
+  }
+  return countDiffering(turns, repeats);
 }
 
 export async function openOurGenerator(folder: string, options: LoadOptions): Promise<Entry> {

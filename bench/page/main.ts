@@ -8,8 +8,8 @@ import { openPeerGenerator } from "./peer-generation.js";
 import { usage } from "./spy.js";
 
 export { copyFor } from "./copy.js";
-export { profileTask } from "./generation.js";
-export { countDiffering, describe, profile, timeLength } from "./ours.js";
+export { profileTask, repeatTasks } from "./generation.js";
+export { describe, profile, repeatCases, timeLength } from "./ours.js";
 
 let timers: Entry["timers"];
 let round = 0;

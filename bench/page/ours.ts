@@ -34,22 +34,34 @@ export async function describe() {
   return { dispatches: dispatches.length, bytes };
 }
 
-/** Runs the cases in turn, and counts the outputs that differ in any bit from their case's first. */
-export async function countDiffering({ repeats }: { repeats: number }): Promise<number> {
+/** Makes the calls in turn, and counts the outputs that differ in any bit from their call's first. */
+export async function countDiffering(calls: (() => Promise<Float32Array>)[], repeats: number): Promise<number> {
   const firsts: Int32Array[] = [];
   let differing = 0;
   for (let i = 0; i < repeats; i++) {
-    const turn = i % workload.cases.length;
-    const output = await run(workload.cases[turn].inputs);
+    const turn = i % calls.length;
+    const output = await calls[turn]();
     const bits = new Int32Array(output.buffer, output.byteOffset, output.length);
     firsts[turn] ??= bits.slice();
-    const first = firsts[turn];
-    let same = 0;
-    while (same < first.length && bits[same] === first[same]) same++;
-    if (same < first.length) differing++;
+    if (!areEqual(bits, firsts[turn])) differing++;
   }
   return differing;
 }
+
+function areEqual(a: Int32Array, b: Int32Array): boolean {
+  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+  return true;
+}
+
+export const repeatCases = ({ repeats }: { repeats: number }): Promise<number> =>
+  countDiffering(
+    workload.cases.map(
+      ({ inputs }) =>
+        () =>
+          run(inputs),
+    ),
+    repeats,
+  );
 
 /**
  * Runs one sequence at a length that the model hasn't seen, `count` times. The last case ends in masked tokens:

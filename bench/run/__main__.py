@@ -19,6 +19,8 @@ from webpte.cli.bench import count
 from webpte.files import write_atomically
 
 COLD_GROUPS = ("models", "smoke")
+#: The measures of whole models.
+MODELS = ("latency", "generation")
 
 
 def load_options(text: str) -> list[Json]:
@@ -70,7 +72,7 @@ def run_batch(trials: list[Trial], cold: bool) -> Iterator[str | None]:
         kind = trial.manifest["measure"]
         if kind == "python":
             measure.from_python(trial)
-        if kind in ("latency", "generation"):
+        if kind in MODELS:
             seen = []
             for series in trial.interleave():
                 # Generation is slow enough to want progress.
@@ -79,7 +81,7 @@ def run_batch(trials: list[Trial], cold: bool) -> Iterator[str | None]:
                 yield f"{trial.result['name']}, {series}" if is_news else None
         measure.plans_and_kernels(trial)
         yield f"timed {trial.result['name']}"
-    if repeated := [trial for trial in trials if trial.settings.identical and trial.manifest["measure"] == "latency"]:
+    if repeated := [trial for trial in trials if trial.settings.identical and trial.manifest["measure"] in MODELS]:
         together(measure.repeatability, repeated)
         yield "compared repeats"
     for column in ("webpte", "ort") if cold else ():

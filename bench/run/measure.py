@@ -66,10 +66,11 @@ def plans_and_kernels(trial: Trial) -> None:
 
 
 def repeatability(trial: Trial) -> None:
+    call = "repeatTasks" if trial.manifest["measure"] == "generation" else "repeatCases"
     for entry in trial.entries:
         if entry.side.is_own:
             with trial.recorded(f"{entry.side}, repeats"):
-                differing = entry.frame.call("countDiffering", repeats=trial.settings.identical)
+                differing = entry.frame.call(call, repeats=trial.settings.identical)
                 entry.facts["identical"] = {"runs": trial.settings.identical, "differing": differing}
                 if differing:
                     raise webpte.Error(f"{differing} of {trial.settings.identical} outputs differ from the first")
