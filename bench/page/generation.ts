@@ -42,23 +42,27 @@ export async function enterGenerator(
   { tasks, period }: Manifest,
   load: () => Promise<Partial<Record<Column, Generate>>>,
 ): Promise<Entry> {
+  async function timeTokens(generate: Generate, given: Case, count: number, fresh: boolean): Promise<number> {
+    const tokens: number[] = [];
+    const start = performance.now();
+    let last = start;
+    for await (const { token } of generate(given, count, fresh)) {
+      last = performance.now();
+      tokens.push(token % period);
+    }
+    if (tokens.length !== count || given.golden.slice(0, count).some((token, i) => token !== tokens[i]))
+      throw new Error(`wrong tokens: ${tokens}, not ${count} that start with ${given.golden}`);
+    return last - start;
+  }
   const timer =
     (task: Task) =>
     (generate: Generate) =>
     async (round: number, brief = false) => {
       const given = task.cases[round % task.cases.length];
       const count = brief ? Math.min(task.tokens, 2) : task.tokens;
-      const tokens: number[] = [];
-      const moments: number[] = [];
-      const start = performance.now();
-      for await (const { token } of generate(given, count, task.timed !== "each")) {
-        moments.push(performance.now());
-        tokens.push(token % period);
-      }
-      if (tokens.length !== count || given.golden.slice(0, count).some((token, i) => token !== tokens[i]))
-        throw new Error(`wrong tokens: ${tokens}, not ${count} that start with ${given.golden}`);
-      const last = moments[moments.length - 1];
-      return task.timed === "each" ? (last - moments[0]) / (count - 1) : last - start;
+      const all = await timeTokens(generate, given, count, task.timed !== "each");
+      // Later steps may be under way when a first token arrives, so it is timed in a call of its own.
+      return task.timed === "each" ? (all - (await timeTokens(generate, given, 1, false))) / (count - 1) : all;
     };
   const { ms: firstResultMs, result: generators } = await timed(async () => {
     const generators = await load();
