@@ -11,6 +11,7 @@ import warnings
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 from aten_calls import key_of, overloads_of, record
 from call_files import write_methods
 from table import as_module, torch
@@ -20,7 +21,7 @@ from webpte.exporter.program import Program
 MAIN_DTYPES = ("float32", "int64", "bool")
 OTHER_DTYPES = ("float16", "bfloat16", "int32", "int16", "int8", "uint8")
 # For each overload and dtype. Past this many samples, a seeded choice stands for them.
-MOST = {"whole": sys.maxsize, "other dtypes": 3, "dynamic": 5, "quick": 6}
+MOST = {"whole": sys.maxsize, "other dtypes": 3, "dynamic": 5, "quick": 12}
 LARGEST = 200_000  # elements in a tensor
 SPECIAL = [0.0, 1e-30, 1e-4, 0.5, 1.0, 1.5, 2.0, 3.0, 13.25, 88.0, 1e5, 1e30, math.inf]
 
@@ -166,14 +167,23 @@ def _dynamic(key, sources):
     return [[call, *_grown(call)] for call in _of_first_dtype(key, sources, MOST["dynamic"]) if call.tensors]
 
 
+def _substance(run):
+    """An empty result can't be wrong, and a lone element shows no fault in indexing."""
+    sizes = [np.size(each) for each in (*run.inputs, run.expected[0])]
+    return 0 not in sizes, max(sizes) > 1
+
+
 def _quick(key, sources):
-    calls = _of_first_dtype(key, sources, MOST["quick"])
-    usable = {}
-    for call in calls:
+    """For each overload, its first call with the most substance."""
+    best = {}
+    for call in _of_first_dtype(key, sources, MOST["quick"]):
+        known = best[call.overload][0] if call.overload in best else ()
         with contextlib.suppress(LeftOut):
-            if call.overload not in usable and _answer(call, ""):
-                usable[call.overload] = call
-    return [[call] for call in usable.values()]
+            if known < (True, True) and known < (substance := _substance(_answer(call, ""))):
+                best[call.overload] = substance, call
+    sampled = {overload for overload, ((has_elements, _), _) in best.items() if has_elements}
+    assert sampled == {*overloads_of(key)}, f"an overload of {key} has no sample with elements"
+    return [[call] for _, call in best.values()]
 
 
 SWEEPS = {"whole": _whole, "dynamic": _dynamic, "quick": _quick}

@@ -52,6 +52,12 @@ def _shrinking(make):
             torch.nn.functional.interpolate(make(2, 2, 17, 23), mode=mode, antialias=True, **options)
 
 
+def _enlarging(make):
+    for corners in (False, True):
+        torch.ops.aten.upsample_bilinear2d.default(make(2, 3, 4, 5), [7, 11], corners)
+    torch.ops.aten.upsample_bilinear2d.default(make(1, 2, 4, 5), [6, 11], False, 1.7, 2.3)
+
+
 def _statistics(make):
     for training in (False, True):
         arguments = make(3, 4, 5), make(4), make(4), make(4), make(4).abs()
@@ -132,7 +138,7 @@ SOURCES = {
     "native_group_norm_backward": _nn("group_norm"),
     "native_layer_norm_backward": _nn("layer_norm"),
     "resize": ["resize_"],
-    "upsample_bilinear2d": _nn("interpolate", "upsample_bilinear"),
+    "upsample_bilinear2d": [*_nn("interpolate", "upsample_bilinear"), _enlarging],
     "upsample_nearest2d": _nn("interpolate", "upsample_nearest"),
     "var": ["var", _moments],
 }

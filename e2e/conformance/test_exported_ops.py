@@ -35,10 +35,6 @@ def build(sources, lowering):
 
     with warnings.catch_warnings(action="ignore"):
         calls = [call for key, each in sources.items() for (call,) in SWEEPS["quick"](key, each)]
-    # ExecuTorch refuses the strides of a tensor that is empty in any dimension but the first.
-    calls = [
-        call for call in calls if not any(0 in getattr(x, "shape", ())[1:] for x in call.inputs + call(*call.inputs))
-    ]
     inputs, counts = tuple(x for call in calls for x in call.inputs), [len(call.inputs) for call in calls]
     program = webpte.export(_together(calls, counts), inputs, lowering=lowering)
     return program, golden_runs(_together([*map(reference, calls)], counts), [inputs])
