@@ -1,6 +1,7 @@
 """What a file holds beyond one graph of tensors: methods, scalars, state, control flow and external weights."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -56,6 +57,12 @@ def history():
     return History()
 
 
+def repeated(step, times, x):
+    for _ in range(times):
+        x = step(x)
+    return x
+
+
 ROWS = {0: ("rows", 2, 9)}
 COUNTER = case("state/counter", None, (3,), module=counter, more=[((3,),)] * 2)
 CACHE = case(
@@ -68,6 +75,15 @@ CACHE = case(
     more=[((2, 1, 4), [3]), ((2, 2, 4), [63, 1])],
 )
 QUICK = [
+    # Composed as they come, these would double the compiler's work at every step.
+    case("chain/views", partial(repeated, lambda x: x.t().reshape(6, 10), 30), (6, 10)),
+    case(
+        "chain/slices",
+        partial(repeated, lambda x: x[1:-1].sin(), 30),
+        (70,),
+        dynamic=[{0: ("length", 64, 99)}],
+        more=[((99,),)],
+    ),
     COUNTER,
     CACHE,
     case("cond", branch, [1.0, 2.0], more=[([-1.0, -2.0],), ([3.0, 0.0],)]),

@@ -33,13 +33,20 @@ export function broadcastShapes(...shapes: (readonly Int[])[]): Int[] {
 /** The first position and the length of a Python slice. */
 export function sliceBounds(size: Int, start: Int = 0, end: Int = size, step: Int = 1): [start: Int, length: Int] {
   demand(isLess(0, step), "a slice's step must be positive");
+  // Each slice of a slice would nest these extremes deeper, and double the work of evaluating them. Guards don't.
+  const isClipped = [...I.atomsOf(size)].some(({ kind }) => kind === "min" || kind === "max");
+  const atLeastZero = (x: Int): Int => (!isClipped ? I.max(x, 0) : isLess(x, 0) ? 0 : x);
   const clip = (position: Int): Int => {
-    if (isLess(position, 0)) return I.max(I.add(position, size), 0);
+    if (isLess(position, 0)) return atLeastZero(I.add(position, size));
     // A bound that moves with the inputs is in range in any sane model; a guard keeps the length simple.
-    return typeof position === "number" ? I.min(position, size) : isLess(size, position) ? size : position;
+    return typeof position === "number" && !isClipped
+      ? I.min(position, size)
+      : isLess(size, position)
+        ? size
+        : position;
   };
   const first = clip(start);
-  return [first, I.ceilDiv(I.max(I.sub(clip(end), first), 0), step)];
+  return [first, I.ceilDiv(atLeastZero(I.sub(clip(end), first)), step)];
 }
 
 /** A position that may count from the end, checked. */
