@@ -176,10 +176,11 @@ def test_state_and_overwritten_inputs_carry_over(browser):
         lambda x: (lambda y: (y, y.T.view(-1).cumsum(0)))(x.T.exp()),
         lambda x: torch.fft.fft(x) * x.softmax(0),
         lambda x: (x.view(torch.int32), x.softmax(0)),
+        lambda x: [(x + 1).int(), x @ x.T + x[:, :3]][1],
     ],
-    ids=["strides", "complex", "bits"],
+    ids=["strides", "complex", "bits", "ops that the file drops"],
 )
-def test_layers_are_checked_in_any_layout_and_dtype(browser, function):
+def test_right_layers_are_checked_and_pass(browser, function):
     report = webpte.verify(as_module(function), (torch.randn(3, 4),), browser=browser)
     assert report.passed and report.cases[0].layers and not report.cases[0].notes, report
 

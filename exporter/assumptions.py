@@ -2,17 +2,22 @@
 
 import itertools
 import math
+import os
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import torch
 from torch.export import ExportedProgram
 
 from webpte.errors import Error
 from webpte.exporter.sizes import varies
 
 _MOST_TRIALS = 1 << 20
+_SYMBOLIC_FILES = ("symbolic_shapes.py", "sym_node.py", "recording.py", torch.__file__)
+TORCH_FOLDER = str(Path(torch.__file__).parent) + os.sep
 
 
 def dynamic_sizes(program: ExportedProgram) -> dict[str, Any]:
@@ -36,15 +41,14 @@ def refuse_unbounded(program: ExportedProgram) -> None:
             )
 
 
-def refuse_broken(program: ExportedProgram) -> None:
+def settle_assumptions(program: ExportedProgram) -> None:
     """Tries each assumption at each size. PyTorch cannot prove many that hold, such as a strided convolution's."""
     sizes = dynamic_sizes(program)
     if not sizes:
         return
     env = next(iter(sizes.values())).shape_env
     declared = set().union(*(size.expr.free_symbols for size in sizes.values()))
-    assumed = [*env.guards, *itertools.chain(*env.deferred_runtime_asserts.values())]
-    for assumption in dict.fromkeys(env.replace(each.expr) for each in assumed):
+    for assumption in dict.fromkeys(map(env.replace, _assumptions(env))):
         symbols = [*assumption.free_symbols]
         if not symbols or not declared.issuperset(symbols):
             continue
@@ -58,6 +62,22 @@ def refuse_broken(program: ExportedProgram) -> None:
                 'Declare a narrower range, or a multiple such as 8 * torch.export.Dim("name", max=...).',
                 "export",
             )
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_scalar.default):
+        condition = getattr(node.args[0], "meta", {}).get("val")
+        if isinstance(condition, torch.SymBool) and declared.issuperset(condition.node.expr.free_symbols):
+            program.graph.erase_node(node)
+    program.graph_module.recompile()
+
+
+def _assumptions(env: Any) -> Iterator[Any]:
+    """Less PyTorch's own that two sizes differ: it asks that to learn whether a slice is contiguous, or broadcasts."""
+    places = [(guard.expr, [guard.sloc.framework_loc]) for guard in env.guards]
+    places += [(each.expr, each.stack.summary()) for each in itertools.chain(*env.deferred_runtime_asserts.values())]
+    for assumption, frames in places:
+        files = [getattr(frame, "filename", "") for frame in frames]
+        asker = next((file for file in reversed(files) if not file.endswith(_SYMBOLIC_FILES)), "")
+        if getattr(assumption, "rel_op", None) != "!=" or not asker.startswith(TORCH_FOLDER):
+            yield assumption
 
 
 def _compiled(assumption: Any, symbols: list[Any]) -> Any:

@@ -66,6 +66,12 @@ def _histc(x: Tensor, bins: int = 100, least: float = 0, most: float = 0) -> Ten
     return x.new_zeros(bins).index_add(0, places, inside.to(x.dtype))
 
 
+def _bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    values = torch.ones_like(x, dtype=torch.int64) if weights is None else weights
+    length: Any = torch.cat([x.long() + 1, torch.full((1,), minlength)]).max().item()
+    return torch.zeros([length], dtype=values.dtype).index_add(0, x.long(), values)
+
+
 def _kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
     found = (each.narrow(dim, k - 1, 1) for each in x.sort(dim=dim, stable=True))
     return tuple(each if keepdim else each.squeeze(dim) for each in found)
@@ -116,6 +122,7 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.diagonal_scatter.default: _diagonal_scatter,
     aten.triu_indices.default: partial(_triangle_indices, True),
     aten.tril_indices.default: partial(_triangle_indices, False),
+    aten.bincount.default: _bincount,
     aten.histc.default: _histc,
     aten.kthvalue.default: _kthvalue,
     aten.median.dim: _median,

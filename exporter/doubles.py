@@ -20,7 +20,7 @@ def is_double(node: Node) -> bool:
 def fold_doubles(program: ExportedProgram) -> None:
     """Replaces each narrower result of float64 constants by its value, and refuses any float64 that is left.
 
-    The program must be free of in-place ops.
+    The program must be decomposed.
     """
     graph, signature, tensors = program.graph, program.graph_signature, program.state_dict | program.constants
     changing = {*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()}
@@ -33,10 +33,8 @@ def fold_doubles(program: ExportedProgram) -> None:
             values[node] = node.target(*map_arg(node.args, value), **map_arg(node.kwargs, value))  # type: ignore[operator]
         return values[node]
 
-    for node in [*graph.nodes]:
-        if node.target is torch.ops.aten._assert_tensor_metadata.default:
-            graph.erase_node(node)
-        elif node.op == "call_function" and not node.is_impure() and constant.issuperset(node.all_input_nodes):
+    for node in graph.nodes:
+        if node.op == "call_function" and not node.is_impure() and constant.issuperset(node.all_input_nodes):
             constant.add(node)
     for node in sorted(constant):
         if torch.is_tensor(node.meta.get("val")) and not is_double(node) and any(map(is_double, node.all_input_nodes)):

@@ -169,8 +169,6 @@ def _on_pairs(op: Any) -> Callable[..., Any]:
             return op(*_joined(args))
         if name == "sym_size":
             return _split(args[0]).real.shape[args[1]]
-        if name == "_assert_tensor_metadata":
-            return None
         cure = "Apply torch.view_as_real first, and work on the pairs of floats."
         raise Error(f"The model applies {name} to a complex tensor, which webpte cannot export. {cure}", "unsupported")
 

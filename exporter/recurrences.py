@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops.scan import scan_op
 from torch.nn.functional import linear
-from torch.overrides import TorchFunctionMode
 
 LONGEST_UNROLLED = 16
 
@@ -28,7 +27,7 @@ def _gru(given: Tensor, recalled: Tensor, hidden: Tensor) -> list[Tensor]:
     return [candidate + (update + hidden_update).sigmoid() * (hidden - candidate)]
 
 
-_CELLS: dict[Any, Cell] = {
+CELLS: dict[Any, Cell] = {
     torch.lstm: _lstm,
     torch.gru: _gru,
     torch.rnn_tanh: lambda given, recalled, _: [(given + recalled).tanh()],
@@ -43,7 +42,7 @@ def _step(cell: Cell, count: int, has_biases: bool, *operands: Tensor) -> list[T
     return [hidden, *others, hidden.clone()]
 
 
-def _layers(
+def looped(
     cell: Cell,
     x: Tensor,
     initial: Tensor | Sequence[Tensor],
@@ -71,11 +70,10 @@ def _layers(
     return x.transpose(0, 1) if batch_first else x, *map(torch.stack, zip(*finals, strict=True))
 
 
-class LoopedRecurrences(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # The overload for packed sequences has the weights where this one has `has_biases`.
-        if func in _CELLS and not kwargs and isinstance(args[3], bool) and not args[6]:
-            length = args[0].shape[1 if args[8] else 0]
-            if isinstance(length, torch.SymInt) or length > LONGEST_UNROLLED:
-                return _layers(_CELLS[func], *args)
-        return func(*args, **(kwargs or {}))
+def is_worth_a_loop(x: Tensor, *others: Any) -> bool:
+    """For the arguments of a function in `CELLS`. A packed sequence has its weights in the place of `has_biases`."""
+    _, _, has_biases, _, _, is_training, _, batch_first = others
+    if not isinstance(has_biases, bool) or is_training:
+        return False
+    length = x.shape[1 if batch_first else 0]
+    return isinstance(length, torch.SymInt) or length > LONGEST_UNROLLED

@@ -49,16 +49,30 @@ def _erfc(x: Tensor) -> Tensor:
     return ((-far * far).exp() / (fraction * math.sqrt(math.pi))).where(x > 1.5, 1 - x.erf())
 
 
+def _reflected(x: Tensor) -> tuple[Tensor, Tensor]:
+    return x.where(x > 0, 1 - x), math.pi * (x - x.round())
+
+
 @_in_float32
 def _lgamma(x: Tensor) -> Tensor:
     """By Stirling's series, after a shift away from zero and, for a negative argument, a reflection."""
-    positive, angle = x.where(x > 0, 1 - x), math.pi * (x - x.round())
+    positive, angle = _reflected(x)
     is_near = positive < _FAR
     far = (positive + _FAR).where(is_near, positive)
     steps = (positive.clamp(max=_FAR)[..., None] + torch.arange(_FAR)).prod(-1).log()
     series = (1 / 12 - (1 / 360 - 1 / 1260 / (far * far)) / (far * far)) / far
     result = (far - 0.5) * (far.log() - 1) + (math.log(2 * math.pi) - 1) / 2 + series - steps.where(is_near, 0)
     return result.where(x > 0, (math.pi / angle.sin().abs()).log() - result).masked_fill(x.isinf(), math.inf)
+
+
+@_in_float32
+def _digamma(x: Tensor) -> Tensor:
+    """The derivative of the above."""
+    positive, angle = _reflected(x)
+    far = positive + _FAR
+    series = (1 / 12 - (1 / 120 - 1 / 252 / (far * far)) / (far * far)) / (far * far)
+    result = far.log() - 0.5 / far - series - (1 / (positive[..., None] + torch.arange(_FAR))).sum(-1)
+    return result.where(x > 0, result - math.pi / angle.tan()).masked_fill((x < 0) & (angle == 0), math.nan)
 
 
 def _skipping_nan(pick: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
@@ -75,4 +89,5 @@ SPECIAL: dict[Any, Callable[..., Any]] = {
     aten.fmin.default: _skipping_nan(torch.minimum),
     aten.erfc.default: _erfc,
     aten.lgamma.default: _lgamma,
+    aten.digamma.default: _digamma,
 }

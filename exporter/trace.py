@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -10,16 +10,18 @@ from unittest.mock import patch
 import torch
 from torch._dynamo.exc import UserError
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from webpte.errors import Error
-from webpte.exporter.assumptions import refuse_broken, refuse_unbounded
+from webpte.exporter.assumptions import refuse_unbounded, settle_assumptions
 from webpte.exporter.decompositions import extended
 from webpte.exporter.doubles import fold_doubles, is_double
-from webpte.exporter.modules import compact, inference_copy, named_tensors, unpacked
+from webpte.exporter.half import MixedOperands, half_copy
+from webpte.exporter.modules import compact, inference_copy, unpacked
 from webpte.exporter.options import PRECISIONS, QUANTIZATIONS
 from webpte.exporter.pairs import uses_complex, with_pairs
-from webpte.exporter.recurrences import LoopedRecurrences
+from webpte.exporter.stand_ins import StandIns
 
 
 def check_options(precision: str, quantize: str | None) -> None:
@@ -65,21 +67,21 @@ def trace(
             torch.Tensor, lambda t: t.detach().cpu().clone(), (tuple(args), dict(kwargs or {}))
         )
         args, kwargs = tree_map_only(torch.Tensor, _standard_layout, (args, kwargs))
-        module = _half_copy(model) if precision == "f16" else inference_copy(model, compact)
+        module = half_copy(model) if precision == "f16" else inference_copy(model, compact)
         module.register_forward_hook(lambda _, __, outputs: unpacked(outputs), prepend=True)
-        with LoopedRecurrences(), _without_looking_at_values():
+        with StandIns(), MixedOperands() if precision == "f16" else nullcontext(), _without_looking_at_values():
             program, is_proved = _export(module, args, kwargs, dynamic_shapes)
         program.constants.update(tree_map_only(torch.Tensor, compact, program.constants))
     refuse_unbounded(program)
     if not is_proved:
-        refuse_broken(program)
+        settle_assumptions(program)
     if quantize:
         from webpte.exporter.quantize import quantize_weights
 
         quantize_weights([program], quantize)
     if any(map(is_double, program.graph.nodes)):
         with explained("The model's float64 constants cannot be computed"):
-            program = program.run_decompositions({})
+            program = decomposed(program)
             fold_doubles(program)
     if uses_complex(program):
         with explained("The model's complex numbers cannot be exported"):
@@ -95,12 +97,19 @@ def _export(module: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> tup
     except UserError as error:
         if "generated guard" not in str(error):
             raise
-        return export(prefer_deferred_runtime_asserts_over_guards=True), False
+        with patch.object(ShapeEnv, "cleanup"):  # which would forget where each assumption was made
+            return export(prefer_deferred_runtime_asserts_over_guards=True), False
     return program, not any(isinstance(each, type(torch.export.Dim.AUTO)) for each in tree_leaves(shapes))
 
 
 def decomposed(program: ExportedProgram) -> ExportedProgram:
-    return program.run_decompositions(extended(torch.export.default_decompositions()))  # type: ignore[no-any-return]
+    """The ops that a file would have."""
+    core: ExportedProgram = program.run_decompositions(extended(torch.export.default_decompositions()))
+    for node in core.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
+        core.graph.erase_node(node)
+    core.graph.eliminate_dead_code()
+    core.graph_module.recompile()
+    return core
 
 
 @contextmanager
@@ -115,18 +124,3 @@ def _without_looking_at_values() -> Iterator[None]:
 
 def _standard_layout(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor.is_contiguous(memory_format=torch.channels_last) else tensor.contiguous()
-
-
-def _half_copy(model: torch.nn.Module) -> torch.nn.Module:
-    for name, tensor in named_tensors(model):
-        if tensor.dtype == torch.float32 and (tensor.half().isinf() & tensor.isfinite()).any():
-            raise Error(f'{name} holds values beyond the range of float16: export with precision="f32".', "export")
-
-    def cast(values: Any, source: torch.dtype, target: torch.dtype) -> Any:
-        return tree_map_only(torch.Tensor, lambda t: t.to(target) if t.dtype == source else t, values)
-
-    module = inference_copy(model, lambda t: compact(cast(t, torch.float32, torch.float16)))
-    # Hooks, unlike a wrapper, keep the signature that `dynamic_shapes` refers to.
-    module.register_forward_pre_hook(lambda _, *inputs: cast(inputs, torch.float32, torch.float16), with_kwargs=True)
-    module.register_forward_hook(lambda _, __, outputs: cast(outputs, torch.float16, torch.float32))
-    return module

@@ -12,6 +12,7 @@ import webpte
 from webpte.compare import Tolerance
 
 tight = partial(case, tolerance=Tolerance(atol=1e-5, rtol=2e-5))
+HALF = Tolerance(atol=1e-2, rtol=1e-2)
 ROWS = {0: ("rows", 2, 40)}
 
 
@@ -73,6 +74,21 @@ def translator():
     return Translator(8, 2, 1, 1, 8, batch_first=True)
 
 
+def resized(x, theta):
+    grids = [F.affine_grid(theta, (2, 1, 3, x.shape[2]), corners) for corners in (False, True)]
+    return F.max_pool1d(x, 3, 2), x * torch.linspace(-1, 3, x.shape[2]), torch.cdist(x.mT, x.mT + 1), *grids
+
+
+def padded_and_cropped(x):
+    return F.pad(x, (0, -x.shape[1] % 8)).cumsum(1)[:, : x.shape[1]] * 2
+
+
+def with_float32_of_its_own(x, weight, scale):
+    scores = F.linear(x + torch.arange(4.0).sin(), weight).masked_fill(x.new_ones(3, 1).cumsum(0) > 2, -1e9).softmax(1)
+    totals = torch.zeros(2, 4).index_add(0, torch.tensor([0, 1, 0]), scores)
+    return F.layer_norm(totals, (4,), scale), torch.fft.rfft(x).abs()
+
+
 def angles(x):
     return x * (torch.arange(4, dtype=torch.float64) * 1e9 + 0.5).sin().float()
 
@@ -82,6 +98,7 @@ QUICK = [
     tight("complex/spectrum", lambda x: (torch.fft.rfft(x) * 2j).abs(), (2, 8)),
     tight("objects", lambda x: Result("label", [x + 1, torch.distributions.Normal(x * 2, x.exp())]), (3,)),
     tight("empty/dynamic", lambda x: F.pad(x, (1, 1), "circular"), (2, 1, 4), dynamic=[ROWS], more=[((5, 1, 4),)]),
+    case("f16/mixed", with_float32_of_its_own, (3, 4), weights=[(4, 4), (4,)], precision="f16", tolerance=HALF),
     tight("doubles", angles, (4,)),
     tight("unbounded", lambda x, counts: x.repeat_interleave(counts, 0), (2, 3), [1, 2], more=[((2, 3), [0, 300])]),
 ]
@@ -104,14 +121,25 @@ FURTHER = [
         dynamic=[{1: ("length", 32, 99)}],
         more=[((2, 33),), ((2, 99),)],
     ),
+    tight(
+        "dynamic/stand_ins",
+        resized,
+        (2, 3, 8),
+        (2, 2, 3),
+        dynamic=[{2: ("length", 6, 40)}],
+        more=[((2, 3, 37), (2, 2, 3))],
+    ),
+    tight(
+        "dynamic/padding", padded_and_cropped, (2, 5), dynamic=[{1: ("length", 2, 40)}], more=[((2, 16),), ((2, 3),)]
+    ),
     tight("linalg/inverse", lambda x: (x.inverse(), torch.linalg.solve(x, x[0])), [[0.0, 2, 1], [3, 1, 0], [1, 0, 4]]),
     tight("linalg/determinant", lambda x: (x.det(), *x.slogdet()), [[[0.0, 2], [3, 1]], [[0, 1], [0, 2]]]),
-    tight("special/gamma", lambda x: x.lgamma(), ramp(50, low=-3.3, high=30)),
+    tight("special/gamma", lambda x: (x.lgamma(), x.digamma()), ramp(50, low=-3.3, high=30)),
     case("special/erfc", lambda x: x.erfc(), ramp(50, low=-3, high=8), tolerance=Tolerance(rtol=2e-5)),
     tight("special/others", lambda x, y: (x.exp2(), x.hypot(y), x.copysign(y), x.signbit()), (9,), (9,)),
     tight("special/nan", lambda x, y: (x.fmax(y), x.fmin(y), x.median()), [1, np.nan, 3], [np.nan, 2, 0]),
     tight("order", lambda x: (*x.median(1), x.median(), *x.kthvalue(2, 0, True)), (3, 6)),
-    tight("histogram", lambda x: (x.histc(5, -1, 1), x.histc(3)), (40,)),
+    tight("histogram", lambda x: (x.histc(5, -1, 1), x.histc(3), x.abs().long().bincount(minlength=2)), (40,)),
     tight("logcumsumexp", lambda x: (x * 100).logcumsumexp(0), (5, 2), dynamic=[ROWS], more=[((33, 2),)]),
     tight("bilinear", lambda *operands: F.bilinear(*operands), (2, 3), (2, 4), weights=[(5, 3, 4), (5,)]),
     tight("masked_columns", lambda x: (x[:, x[0] > 0][:, None] * x[x[:, 0] > 0][None, :, :1]).permute(2, 0, 1), (4, 6)),

@@ -4,7 +4,6 @@ import operator
 import os
 import re
 from collections.abc import Container, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Interpreter, Node
 from torch.utils._pytree import tree_map_only
 
+from webpte.exporter.assumptions import TORCH_FOLDER
 from webpte.exporter.golden import as_pairs, coarsest_dtype, running, widen
 from webpte.exporter.trace import decomposed
 from webpte.report.results import Operation
@@ -23,7 +23,6 @@ Values = dict[Node, Any]
 _MOVES = {"getitem", "view", "_unsafe_view", "permute", "expand", "squeeze", "unsqueeze", "clone", "alias", "_to_copy"}
 _MOVES |= {"view_as_real", "view_as_complex"}
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n(?: {4}(.*))?')
-_TORCH = str(Path(torch.__file__).parent) + os.sep
 
 
 def op_name(node: Node) -> str:
@@ -42,7 +41,9 @@ def operation(node: Node) -> Operation:
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     frames = _FRAME.findall((node.meta.get("stack_trace") or "") + "\n")
     source = ""
-    for file, line, code in [frame for frame in frames if not frame[0].startswith((_TORCH, "<eval_with_key>"))][-1:]:
+    for file, line, code in [frame for frame in frames if not frame[0].startswith((TORCH_FOLDER, "<eval_with_key>"))][
+        -1:
+    ]:
         source = f"{file.removeprefix(os.getcwd() + os.sep)}:{line}: {code.strip()}"
     return Operation(called or op_name(node), modules[-1] if modules else "", source)
 
@@ -93,9 +94,8 @@ class Graph:
                 return convert(replaced[node]) if node in replaced else values[node]
 
             def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
-                # A replacement need not have the strides that a view of it was traced with.
-                is_view = target in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
-                return (torch.reshape if is_view else target)(*args, **kwargs)
+                # Views and some kernels demand the strides that they were traced with, or else the plain ones.
+                return target(*tree_map_only(torch.Tensor, torch.Tensor.contiguous, args), **kwargs)
 
         with running(wide=wide):
             Recorder(self._module).run()

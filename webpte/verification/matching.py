@@ -31,7 +31,8 @@ def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: boo
     """Finds each dispatch's node, in the order of the dispatches.
 
     The n-th call of an op in the file is its n-th node, however wrong its result. If the lowering has `reordered`
-    or fused the ops, a node with nearly the same values is the better guess.
+    or fused the ops, or a dispatch ends in an op that can't be counted, a node with nearly the same values is the
+    better guess.
     """
     nodes = _nodes_by_instruction(graph, trace["instructions"])
     by_size = defaultdict(list)
@@ -56,7 +57,8 @@ def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: boo
             continue
         counted = [] if last is None else [node for node in _moved(nodes[last]) if node in by_size[tensor.size]]
         counted = [node for node in counted if golden[node].shape == tensor.shape] or counted
-        searched = [node for node in by_size[tensor.size] if node not in matches] if reordered or not counted else []
+        is_sure = counted and not reordered and dispatch["instruction"] == last
+        searched = [] if is_sure else [node for node in by_size[tensor.size] if node not in matches]
         if found := _nearest(dispatch, searched, golden, CLOSE) or _nearest(dispatch, counted, golden, np.inf):
             matches[found] = dispatch
     return Matches(matches, parts)

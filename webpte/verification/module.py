@@ -31,6 +31,7 @@ _FROZEN = (
     "The exported graph differs from the module even in float64, so the browser is not the cause. "
     "Look for Python state, randomness or control flow that the export froze."
 )
+_ROUNDED = _FROZEN + " An integer or boolean output may also differ because the weights were rounded to float16."
 _NO_CULPRIT = "No op is wrong by more than rounding explains: the tolerance is tighter than this precision allows."
 
 
@@ -51,6 +52,7 @@ class ModuleSubject(Subject):
         calls += boundary_calls(self._traced, calls)
         with explained("ExecuTorch cannot lower the model"):
             self.graph = Graph(self._traced)
+        self._difference = _FROZEN if options.get("precision", "f32") == "f32" else _ROUNDED
         is_altered = options.get("quantize") or options.get("precision", "f32") != "f32"
         exported = self._traced.module() if is_altered else module
         shared: dict[str, Any] = {"native": exported, "written_inputs": _written_inputs(self.graph.program)}
@@ -75,7 +77,7 @@ class ModuleSubject(Subject):
                 divergence = self._narrowed(*found, layers, number, load)
                 return replace(result, layers=list(layers.layers.values()), divergence=divergence)
             self.graph.advance(layers.native)
-        notes = [_FROZEN if layers.export_differs() else _NO_CULPRIT] if failed else []
+        notes = [self._difference if layers.export_differs() else _NO_CULPRIT] if failed else []
         return replace(result, layers=list(layers.layers.values()), notes=notes)
 
     def _layers(self, model: Model, run: Run) -> Layers:
