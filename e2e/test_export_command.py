@@ -8,6 +8,7 @@ import pytest
 from language_models import save_shrunk, transformers
 from table import nn, torch
 
+from webpte import Error
 from webpte.cli import main
 
 pytestmark = pytest.mark.exports
@@ -64,7 +65,10 @@ def test_a_checkpoint_becomes_a_folder(family, task, loader, inputs, browser, tm
 
     given = inputs()
     with browser.load(folder / "model.pte") as model:
-        [actual] = model.run(*given.values())
+        [actual] = model.run(**given)
+        if "attention_mask" in given:
+            with pytest.raises(Error, match=r"attention_mask.*must equal dimension 0"):
+                model.run(**given | {"attention_mask": given["attention_mask"][:1]})
     expected = getattr(transformers, loader).from_pretrained(source)(**given)[0].detach()
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5 * expected.abs().max().item())
 

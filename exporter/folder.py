@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge
-from executorch.exir.passes import MemoryPlanningPass
 from torch.export import ExportedProgram
 
-from webpte.exporter.lowerings import serialize, with_decompositions
+from webpte.exporter.lowerings import NameInputs, serialize, with_decompositions
 from webpte.exporter.manifest import replaceable_files, write_folder
 from webpte.exporter.pretrained import Pretrained
 from webpte.exporter.program import Program
 from webpte.exporter.quantize import quantize_weights
+from webpte.exporter.sizes import record_sizes
 from webpte.exporter.trace import check_options, explained, trace
 
 
@@ -50,6 +50,8 @@ def export_folder(
 def _lower(programs: Mapping[str, ExportedProgram]) -> Program:
     """Undelegated, with state that the methods share. A cache needs no first value."""
     edge = EdgeCompileConfig(_check_ir_validity=False, preserve_ops=[torch.ops.aten.linear.default])
-    config = ExecutorchBackendConfig(memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True))
+    config = ExecutorchBackendConfig(memory_planning_pass=NameInputs(share_mutable_buffers=True))
     with explained("ExecuTorch cannot lower the model"):
-        return serialize(to_edge(dict(programs), compile_config=edge).to_executorch(config))
+        manager = to_edge(dict(programs), compile_config=edge)
+        record_sizes(manager)
+        return serialize(manager.to_executorch(config))

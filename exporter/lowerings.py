@@ -31,7 +31,7 @@ def serialize(manager: Any) -> Program:
     return Program(manager.buffer, {f"{name}.ptd": bytes(data) for name, data in manager._tensor_data.items()})
 
 
-class _NameInputs(MemoryPlanningPass):  # type: ignore[misc]
+class NameInputs(MemoryPlanningPass):  # type: ignore[misc]
     """Records the names of the input tensors. Memory planning is the only step that sees their final specs."""
 
     def run(self, graph_module: Any, graph_signature: Any = None) -> Any:
@@ -88,7 +88,7 @@ def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Pr
     call = exported.module_call_graph[0].signature
     call.in_spec, call.out_spec = _nameable(call.in_spec), _nameable(call.out_spec)
     with nominal_sizes():
-        return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes, memory_planning_pass=_NameInputs())))
+        return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes, memory_planning_pass=NameInputs())))
 
 
 def _nameable(structure: TreeSpec) -> TreeSpec:
