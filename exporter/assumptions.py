@@ -23,17 +23,21 @@ TORCH_FOLDER = str(Path(torch.__file__).parent) + os.sep
 def dynamic_sizes(program: ExportedProgram) -> dict[str, Any]:
     """The symbolic sizes of the inputs, each under a name that a message can use."""
     return {
-        f"dimension {dim} of {node.name}": size.node
+        f"dimension {dim} of {node.name}": size
         for node in program.graph.find_nodes(op="placeholder")
         for dim, size in enumerate(getattr(node.meta.get("val"), "shape", ()))
         if varies(size)
     }
 
 
+def is_bounded(size: Any) -> bool:
+    return bool(size.node.shape_env.bound_sympy(size.node.expr).upper.is_Integer)
+
+
 def refuse_unbounded(program: ExportedProgram) -> None:
     """ExecuTorch would quietly take the example's size as the maximum."""
     for name, size in dynamic_sizes(program).items():
-        if not size.shape_env.bound_sympy(size.expr).upper.is_Integer:
+        if not is_bounded(size):
             raise Error(
                 f"D{name[1:]} is dynamic and has no maximum, which a .pte file needs: "
                 'declare it as torch.export.Dim("name", max=...).',
@@ -46,8 +50,8 @@ def settle_assumptions(program: ExportedProgram) -> None:
     sizes = dynamic_sizes(program)
     if not sizes:
         return
-    env = next(iter(sizes.values())).shape_env
-    declared = set().union(*(size.expr.free_symbols for size in sizes.values()))
+    env = next(iter(sizes.values())).node.shape_env
+    declared = set().union(*(size.node.expr.free_symbols for size in sizes.values()))
     for assumption in dict.fromkeys(map(env.replace, _assumptions(env))):
         symbols = [*assumption.free_symbols]
         if not symbols or not declared.issuperset(symbols):
@@ -55,7 +59,7 @@ def settle_assumptions(program: ExportedProgram) -> None:
         holds = _compiled(assumption, symbols)
         ranges = [range(int(env.var_to_range[each].lower), int(env.var_to_range[each].upper) + 1) for each in symbols]
         if values := next((values for values in _trials(ranges) if not holds(*values)), None):
-            found = {name: size.expr.subs(zip(symbols, values, strict=True)) for name, size in sizes.items()}
+            found = {name: size.node.expr.subs(zip(symbols, values, strict=True)) for name, size in sizes.items()}
             where = " and ".join(f"{name} is {size}" for name, size in found.items() if size.is_number)
             raise Error(
                 f"The model was traced assuming {assumption}, which is false where {where}. "
@@ -103,5 +107,5 @@ def staying_dynamic(program: ExportedProgram) -> Iterator[None]:
     sizes = dynamic_sizes(program)
     yield
     for name, size in sizes.items():
-        if size.expr.is_number:
-            raise Error(f"ExecuTorch fixed {name} at {size.expr}, though it was declared dynamic.", "export")
+        if size.node.expr.is_number:
+            raise Error(f"ExecuTorch fixed {name} at {size.node.expr}, though it was declared dynamic.", "export")

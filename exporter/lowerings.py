@@ -63,6 +63,7 @@ with_decompositions = patch.object(_program, "_default_decomposition_table", lam
 
 
 @with_decompositions
+@nominal_sizes()
 @torch.no_grad()  # or else neither a buffer nor a complex tensor can take values that were computed from weights
 def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Program:
     # The dtype check of the edge dialect describes ExecuTorch's CPU kernels, not this runtime.
@@ -87,8 +88,7 @@ def _with_initial_state(program: ExportedProgram, partitioners: list[Any]) -> Pr
     passes = [InitializedMutableBufferPass(names)] if names else []
     call = exported.module_call_graph[0].signature
     call.in_spec, call.out_spec = _nameable(call.in_spec), _nameable(call.out_spec)
-    with nominal_sizes():
-        return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes, memory_planning_pass=NameInputs())))
+    return serialize(edge.to_executorch(ExecutorchBackendConfig(passes=passes, memory_planning_pass=NameInputs())))
 
 
 def _nameable(structure: TreeSpec) -> TreeSpec:

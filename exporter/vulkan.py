@@ -13,6 +13,7 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from webpte.errors import Error
+from webpte.exporter.assumptions import is_bounded
 from webpte.exporter.modules import compact
 
 # Importing the backend turns the root logger up to INFO, for the user's whole program.
@@ -60,7 +61,7 @@ class _Partitioner(Partitioner):  # type: ignore[misc]
 
     def partition(self, program: ExportedProgram) -> Any:
         for node in program.graph.nodes:
-            if _touches_state(node, program) or _is_mistaken_for_linear(node):
+            if _touches_state(node, program) or _is_mistaken_for_linear(node) or _has_unknown_values(node):
                 # The block list of modules is the partitioner's only switch for a single node.
                 stack = node.meta.get("nn_module_stack") or {}
                 node.meta["nn_module_stack"] = {**stack, _UNDELEGATED: (_UNDELEGATED, _UNDELEGATED)}
@@ -97,6 +98,13 @@ def _touches_state(node: Node, program: ExportedProgram) -> bool:
     signature = program.graph_signature
     mutated = signature.buffers_to_mutate.values()
     return any(signature.inputs_to_buffers.get(source.name) in mutated for source in node.all_input_nodes)
+
+
+def _has_unknown_values(node: Node) -> bool:
+    """The backend crashes on a float or a bool that is computed from sizes, and on a size with no bound."""
+    values = tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
+    sizes = [size for value in values for size in getattr(value, "shape", ()) if isinstance(size, torch.SymInt)]
+    return any(isinstance(value, torch.SymFloat | torch.SymBool) for value in values) or not all(map(is_bounded, sizes))
 
 
 def _is_mistaken_for_linear(node: Node) -> bool:

@@ -132,6 +132,13 @@ FURTHER = [
     tight(
         "dynamic/padding", padded_and_cropped, (2, 5), dynamic=[{1: ("length", 2, 40)}], more=[((2, 16),), ((2, 3),)]
     ),
+    tight(
+        "dynamic/factor",
+        lambda x: F.interpolate(x, scale_factor=1.5) + 1,
+        (4, 1, 6),
+        dynamic=[{2: ("length", 4, 9)}],
+        more=[((4, 1, 7),)],
+    ),
     tight("linalg/inverse", lambda x: (x.inverse(), torch.linalg.solve(x, x[0])), [[0.0, 2, 1], [3, 1, 0], [1, 0, 4]]),
     tight("linalg/determinant", lambda x: (x.det(), *x.slogdet()), [[[0.0, 2], [3, 1]], [[0, 1], [0, 2]]]),
     tight("special/gamma", lambda x: (x.lgamma(), x.digamma()), ramp(50, low=-3.3, high=30)),
