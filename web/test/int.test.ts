@@ -32,7 +32,8 @@ function world(pick) {
   const index = (depth) => {
     if (depth === 0) return pick(4) ? leaf(I.ofAtom(vars[pick(3)])) : leaf(pick(9) - 3);
     const name = ["add", "add", "add", "sub", "mul", "mul", "div", "div", "mod", "mod", "min", "max"][pick(12)];
-    const [a, b] = [index(depth - 1), /mul|div|mod/.test(name) ? size() : index(pick(depth))];
+    const bySize = /div|mod/.test(name) || (name === "mul" && pick(2));
+    const [a, b] = [index(depth - 1), bySize ? size() : index(pick(depth))];
     return { x: SYMBOLIC[name](a.x, b.x), direct: (values) => PLAIN[name](a.direct(values), b.direct(values)) };
   };
   const sample = () => {
@@ -76,6 +77,12 @@ test("simplified comparisons keep their truth", () => {
       assert.equal(truth, TESTS[name](a.direct(values), b.direct(values)));
     }
   }
+});
+
+test("a product is bounded by its factors' bounds only where those keep their sign", () => {
+  const [i, j] = [8, 8].map((extent) => I.ofAtom(I.newVar(extent)));
+  const product = I.mul(I.max(i, I.sub(3, i)), I.max(j, I.sub(3, j)));
+  assert.ok(I.bound(product, false) <= 4);
 });
 
 test("a reshape and its inverse cost no division", () => {

@@ -213,10 +213,13 @@ export function bound(x: Int, upper: boolean): Int {
     if (atom.kind === (up ? "min" : "max")) return bound((atom as { b: Int }).b, up);
     return up ? atom.hi : atom.lo;
   };
-  const termBound = (term: Term): Int =>
-    term.atoms.length > 1 && term.atoms.some((atom) => atom.lo < 0)
-      ? termRange(term)[+upper]
-      : product([term.coefficient, ...term.atoms.map((atom) => atomBound(atom, upper === term.coefficient > 0))]);
+  const termBound = (term: Term): Int => {
+    const up = upper === term.coefficient > 0;
+    const factors = term.atoms.map((atom) => atomBound(atom, up));
+    // Bounds multiply only if no factor, and no lower bound of one, can be negative.
+    const isSigned = term.atoms.some((atom, i) => atom.lo < 0 || (!up && lowest(factors[i]) < 0));
+    return factors.length > 1 && isSigned ? termRange(term)[+upper] : product([term.coefficient, ...factors]);
+  };
   return add(...x.terms.map(termBound));
 }
 

@@ -17,7 +17,8 @@ const FOLD: Record<string, (a: number, b: number) => number | boolean> = {
   i32: Math.trunc,
 };
 const FOLD_FLOAT: typeof FOLD = { div: (a, b) => a / b, quotient: (a, b) => a / b, sqrt: Math.sqrt };
-const modulo = (a: I.Int, b: I.Int) => (I.lowest(a) >= 0 && I.lowest(b) > 0 ? I.mod(a, b) : undefined);
+const modulo = (a: I.Int, size: I.Int) =>
+  I.lowest(a) >= 0 && I.lowest(size) > 0 && I.freeVars(size).length === 0 ? I.mod(a, size) : undefined;
 /** What is worked out on indices stays an index, so a pad or a roll that exports as a gather becomes a view. */
 const ON_INDICES: Record<string, (a: I.Int, b: I.Int) => I.Int | undefined> = {
   add: I.add,
