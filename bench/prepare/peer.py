@@ -21,6 +21,7 @@ from bench.prepare.workload import Workload
 from webpte.tensors import Array
 
 FOLD_LIMIT = 1 << 24
+VIEWS = ("Reshape", "Squeeze", "Unsqueeze")
 TANH_GELU = RewriteRule(
     lambda op, x: (x * 0.5) * (op.Tanh((x + op.Pow(x, 3.0) * 0.044715) * math.sqrt(2 / math.pi)) + 1.0),
     lambda op, x: op.Gelu(x, approximate="tanh"),
@@ -149,6 +150,23 @@ def _pack_projections(model: ir.Model) -> int:
     return count
 
 
+def end_in_a_kernel(model: ir.Model) -> None:
+    """A captured graph doesn't replay a last view, and so gives a stale result. The page reads any shape of output."""
+    graph = model.graph
+    while (last := graph.outputs[0].producer()) and last.op_type in VIEWS and last.inputs[0]:
+        graph.outputs[0] = last.inputs[0]
+    # The peer would make such a view itself, around a linear layer with more than two dimensions.
+    sums, bias = _operands(graph.outputs[0], "Add")
+    rows, weight = _operands(sums, "MatMul")
+    if bias is not None and weight is not None and sums and rows and (product := sums.producer()):
+        flat = ir.Node("", "Reshape", [rows, _join(model, "rows.shape", [np.array([-1, len(weight)])])])
+        graph.insert_before(product, flat)
+        product.replace_input_with(0, flat.outputs[0])
+        for value in (sums, graph.outputs[0]):
+            value.shape = value.shape and ir.Shape([math.prod(value.shape.numpy()[:-1]), weight.shape[1]])
+    _fold(model)
+
+
 def graph_forms(graph: ir.Model) -> Iterator[tuple[str, ir.Model]]:
     """Changes the graph from one form to the next."""
     yield "plain", graph
@@ -164,7 +182,9 @@ def export_forms(workload: Workload, model: nn.Module, inputs: list[Tensor]) -> 
         # The default, scaled_dot_product_attention, exports an IsNaN that the peer runs on the CPU.
         model.model.set_attn_implementation("eager")
     narrow = tuple(tensor if tensor.is_floating_point() else tensor.int() for tensor in inputs)
-    for form, graph in graph_forms(export_graph(AdditiveMasks(model, workload), narrow)):
+    plain = export_graph(AdditiveMasks(model, workload), narrow)
+    end_in_a_kernel(plain)
+    for form, graph in graph_forms(plain):
         proto: onnx.ModelProto = ir.to_proto(graph)
         if workload.precision == "f16":
             proto = convert_float_to_float16(proto, keep_io_types=True, max_finite_val=65504.0)
