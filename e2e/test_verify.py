@@ -185,6 +185,13 @@ def test_right_layers_are_checked_and_pass(browser, function):
     assert report.passed and report.cases[0].layers and not report.cases[0].notes, report
 
 
+def test_joined_linears_whose_biases_are_ops_of_their_own_pass(browser):
+    weights = [torch.randn(8, 8), torch.randn(8), torch.randn(8, 8), torch.randn(8)]
+    module = as_module(lambda x, a, b, c, d: (lambda y: (y @ a.T + b) @ (y @ c.T + d).mT)(x.sin()), weights)
+    report = webpte.verify(module, (torch.randn(1, 4, 8),), browser=browser)
+    assert report.passed and len(report.cases[0].layers) >= 3, report
+
+
 def test_python_state_that_the_export_froze_is_not_blamed_on_the_browser(browser):
     class Counting(nn.Module):
         calls = 0

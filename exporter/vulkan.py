@@ -41,7 +41,7 @@ _INT32 = torch.iinfo(torch.int32)
 
 @contextmanager
 def repaired_partitioner() -> Iterator[Any]:
-    with patch.object(vulkan_preprocess, "VkGraphBuilder", _GraphBuilder):
+    with patch.multiple(vulkan_preprocess, VkGraphBuilder=_GraphBuilder, FuseViewCopyTransform=_ViewFuser):
         yield _Partitioner()
 
 
@@ -112,6 +112,15 @@ def _is_mistaken_for_linear(node: Node) -> bool:
     if node.target == ops.edge.aten.addmm.default:
         return any(node.kwargs.get(factor, 1) != 1 for factor in ("alpha", "beta"))
     return node.target == ops.edge.aten.permute_copy.default and node.args[1] in ([0, 1], [0, -1], [-2, 1], [-2, -1])
+
+
+class _ViewFuser(vulkan_preprocess.FuseViewCopyTransform):  # type: ignore[misc]
+    """The first view of a chain is given the last one's sizes, so they must have been computed by then."""
+
+    def _find_view_copy_chain(self, start: Node, *others: Any) -> list[Node]:
+        views: list[Node] = super()._find_view_copy_chain(start, *others)
+        is_early = all(size < start for view in views[-1:] for size in view.all_input_nodes[1:])
+        return views if is_early else []
 
 
 class _GraphBuilder(vulkan_preprocess.VkGraphBuilder):  # type: ignore[misc]

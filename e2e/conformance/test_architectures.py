@@ -4,7 +4,7 @@ from architectures import ARCHITECTURES, FOR_STOCK_LOWERINGS, REWRITTEN, gpt2
 from sweeps import portable_test, slow_test
 
 QUICK = [case for case in ARCHITECTURES if case.name == "PoolFormerModel"]
-# ExecuTorch's Vulkan backend crashes on a part of each that only reads sizes or literals.
+# ExecuTorch's Vulkan backend crashes on these. exporter/vulkan.py has the causes and the repairs.
 STOCK_VULKAN_CRASHES = {"Gemma2ForCausalLM", "ModernBertModel", "WhisperModel"}
 
 test_one = portable_test(QUICK)

@@ -187,12 +187,12 @@ def test_an_assumption_that_a_declared_size_breaks_is_refused(hinted):
 
 
 @pytest.mark.exports
-def test_a_size_that_executorch_fixes_is_refused(monkeypatch):
+def test_a_size_that_the_lowering_fixes_is_refused(monkeypatch):
     from webpte.exporter.decompositions import DECOMPOSITIONS
 
-    monkeypatch.delitem(DECOMPOSITIONS, torch.ops.aten.empty.memory_format)
+    monkeypatch.setitem(DECOMPOSITIONS, torch.ops.aten.sin.default, lambda x: x / int(x.shape[0]))
     with pytest.raises(webpte.Error, match="fixed dimension 0 of inputs_0 at 2"):
-        build(case("", lambda x: torch.empty(x.shape).copy_(x), (2,), dynamic=[ROWS]), "portable")
+        build(case("", lambda x: x.sin(), (2,), dynamic=[ROWS]), "portable")
 
 
 @pytest.mark.exports

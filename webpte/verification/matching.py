@@ -46,7 +46,8 @@ def match(graph: Graph, trace: dict[str, Any], golden: Values, *, reordered: boo
         last = max((number for number in dispatch["instructions"] if number in nodes), default=None)
         if not tensor.size:
             continue
-        if last is not None and (pieces := _split(tensor, nodes[last], graph, golden)):
+        products = [nodes[n] for n in dispatch["instructions"] if n in nodes and op_name(nodes[n]) in PRODUCTS]
+        if products and (pieces := _split(tensor, products[0], graph, golden)):
             matches |= {node: dispatch | {"tensor": piece} for node, piece in pieces.items()}
             continue
         if "slice" in dispatch:
@@ -84,7 +85,7 @@ def _nodes_by_instruction(graph: Graph, instructions: Sequence[str]) -> dict[int
 
 def _split(tensor: Array, member: Node, graph: Graph, golden: Values) -> dict[Node, Array]:
     """The runtime joins linears that read one input. This gives each one's columns, if `tensor` is such a result."""
-    if op_name(member) not in PRODUCTS or tensor.size <= golden[member].numel():
+    if tensor.size <= golden[member].numel():
         return {}
 
     def argument(node: Node, position: int) -> Any:
@@ -102,9 +103,13 @@ def _split(tensor: Array, member: Node, graph: Graph, golden: Values) -> dict[No
             columns, right = rest[:, : golden[node].shape[-1]], golden[node].flatten(0, -2).numpy()
             bias = argument(node, 0).numpy() if op_name(node) == "addmm" else 0
             # The bias may be left to the kernels that read the product.
-            options += [(distance(each, right), node, each) for each in (columns, columns + bias)]
-        _, node, piece = min(options, key=lambda option: option[0])
-        pieces[node], rest = piece, rest[:, piece.shape[-1] :]
+            options += [(distance(each, right), node, node, each) for each in (columns, columns + bias)]
+            # Or it may be an op of its own, which the joined product has taken in.
+            sums = [user for moved in _moved(node) for user in moved.users if op_name(user) == "add"]
+            for total in (total for total in sums if golden[total].numel() == right.size):
+                options.append((distance(columns, golden[total].reshape(right.shape).numpy()), node, total, columns))
+        _, node, result, piece = min(options, key=lambda option: option[0])
+        pieces[result], rest = piece, rest[:, piece.shape[-1] :]
         group.remove(node)
     return pieces
 
