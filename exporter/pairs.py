@@ -42,7 +42,7 @@ def _stacked(z: Pair) -> Tensor:
 
 
 def _joined(value: Any) -> Any:
-    return tree_map_only(Pair, lambda z: torch.view_as_complex(_stacked(z).detach()), value)
+    return tree_map_only(Pair, lambda z: torch.view_as_complex(_stacked(z)), value)
 
 
 def _each_part(positions: tuple[int, ...], op: Any, *args: Any, **kwargs: Any) -> Any:
