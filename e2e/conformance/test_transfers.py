@@ -20,7 +20,8 @@ def js(store, browser):
         lambda: torch.ones(7, dtype=torch.int32),
         dynamic=[{0: (name, 2, 1 << 22)} for name in "abc"],
     )
-    url = browser.server.register(store.get(echo.name, build, echo, "portable").pte, "echo.pte")
+    stored = store.get(echo.name, build, echo, "portable")
+    url = browser.server.register(stored.pte, "echo.pte")
     return lambda body: browser.evaluate(f"{PRELUDE} try {{ {body} }} finally {{ model.dispose(); }} }}", url)
 
 
@@ -75,7 +76,8 @@ def test_few_commands_are_encoded_in_vain(js):
 @pytest.mark.slow
 def test_a_method_that_reads_back_many_values_keeps_all_its_plans(store, browser):
     counts = case("transfers/counts", lambda x: sum(x[x > i].sum() for i in range(40)), [float(i) for i in range(50)])
-    url = browser.server.register(store.get(counts.name, build, counts, "portable").pte, "counts.pte")
+    stored = store.get(counts.name, build, counts, "portable")
+    url = browser.server.register(stored.pte, "counts.pte")
     script = """
         const run = async () => (await model.run(ramp(Float32Array, 50, 0)))[0].data[0];
         const [first, { createBindGroup }] = [await run(), model.device];
