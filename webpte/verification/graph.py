@@ -40,10 +40,9 @@ def operation(node: Node) -> Operation:
     called = node.meta.get("torch_fn", ("", ""))[1].removesuffix(".default").rpartition(".")[2]
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     frames = _FRAME.findall((node.meta.get("stack_trace") or "") + "\n")
+    own = [frame for frame in frames if not frame[0].startswith((TORCH_FOLDER, "<eval_with_key>"))]
     source = ""
-    for file, line, code in [frame for frame in frames if not frame[0].startswith((TORCH_FOLDER, "<eval_with_key>"))][
-        -1:
-    ]:
+    for file, line, code in own[-1:]:
         source = f"{file.removeprefix(os.getcwd() + os.sep)}:{line}: {code.strip()}"
     return Operation(called or op_name(node), modules[-1] if modules else "", source)
 
