@@ -130,16 +130,16 @@ def stored(store, model):
 def test_ten_times_the_model_costs_about_ten_times_the_load(measured, store, small, large):
     script = """
         const device = await countingDevice();
-        const times = [];
-        let memory;
+        const [times, growths] = [[], []];
         for (let i = 0; i < 7; i++) {
           const [before, start] = [await heap(), performance.now()];
           const model = await load(url, { device });
           times.push(performance.now() - start);
-          memory = (await heap()) - before + device.bytes();
+          growths.push((await heap()) - before + device.bytes());
           model.dispose();
         }
-        return [Math.min(...times), memory];"""
+        // The median, since a reading of the heap may still count a buffer that is being freed.
+        return [Math.min(...times), growths.sort((a, b) => a - b)[3]];"""
     costs = [measured(script, url=measured.serve(stored(store, layers(*size)).pte)) for size in (small, large)]
     print(f"(ms, bytes): {costs}")
     assert all(big < 15 * little for little, big in zip(*costs, strict=True))
