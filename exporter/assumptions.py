@@ -104,7 +104,11 @@ def _trials(ranges: list[range]) -> Iterator[tuple[int, ...]]:
 @contextmanager
 def staying_dynamic(program: ExportedProgram) -> Iterator[None]:
     """A pass of ExecuTorch's may build the example's size into the graph, and say nothing."""
-    sizes = dynamic_sizes(program)
+    # It fixes the length of a `map` too, but only once the graph is final, to have a bound for it.
+    maps = program.graph.find_nodes(op="call_function", target=torch.ops.higher_order.map_impl)
+    lengths = [node.args[1][0].meta["val"].shape[0] for node in maps]
+    mapped = {length.node.expr for length in lengths if varies(length)}
+    sizes = {name: size for name, size in dynamic_sizes(program).items() if size.node.expr not in mapped}
     yield
     for name, size in sizes.items():
         if size.node.expr.is_number:

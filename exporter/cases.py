@@ -19,7 +19,7 @@ from webpte.files import StrPath
 
 VERSION = 1  # of a case's layout, which users' saved cases have too
 # Part of every key. Raise it when the exporter writes something else for the same model.
-REVISION = 1
+REVISION = 2
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,7 @@ def _copied(x: Any, source: Any) -> Any:
 
 def _on_pairs(op: Any) -> Callable[..., Any]:
     name = op.overloadpacket.__name__
+    name = name if name == "_to_copy" else name.removesuffix("_copy")  # a view's copy has the view's values
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if name in _ON_ONE:

@@ -101,10 +101,11 @@ def _touches_state(node: Node, program: ExportedProgram) -> bool:
 
 
 def _has_unknown_values(node: Node) -> bool:
-    """The backend crashes on a float or a bool that is computed from sizes, and on a size with no bound."""
+    """The backend crashes on a float or a bool computed from sizes, a `map`'s length, and a size with no bound."""
     values = tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
     sizes = [size for value in values for size in getattr(value, "shape", ()) if isinstance(size, torch.SymInt)]
-    return any(isinstance(value, torch.SymFloat | torch.SymBool) for value in values) or not all(map(is_bounded, sizes))
+    is_odd = any(isinstance(value, torch.SymFloat | torch.SymBool | int) for value in values)
+    return is_odd or not all(map(is_bounded, sizes))
 
 
 def _is_mistaken_for_linear(node: Node) -> bool:

@@ -114,6 +114,15 @@ FURTHER = [
         dynamic=[ROWS],
         more=[((7, 4),), ((2, 4),)],
     ),
+    case(
+        "map/dynamic_size",
+        lambda xs: (each_row(xs, xs[0] * 2) / xs.shape[0] + torch.arange(xs.shape[0])[:, None]).view(
+            xs.shape[0] * 2, 2
+        ),
+        (9, 4),
+        dynamic=[ROWS],
+        more=[((7, 4),), ((2, 4),)],
+    ),
     case("map/nested", each_row_of_each, (2, 3, 4)),
     case(
         "scan/dynamic",
